@@ -1,0 +1,1 @@
+"""The subcommands. Each module has `register(app)` and imports heavy libraries lazily."""

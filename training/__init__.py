@@ -1,0 +1,1 @@
+"""Reading files, simulators, models, validation: everything that learns."""
