@@ -1,0 +1,1 @@
+"""Rod pump cards: cleaning, drawing, shape features and the downhole pump card."""

@@ -1,0 +1,1 @@
+"""Rod pump cards: the simulator and the models."""
