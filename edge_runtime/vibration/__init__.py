@@ -1,0 +1,1 @@
+"""Piston pump faults from casing vibration: waveform checks, resampling and features."""

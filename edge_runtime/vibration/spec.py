@@ -1,0 +1,59 @@
+"""A `waveform` and its `sample_rate` become segments: their features, and their samples."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from liftwatch.edge_runtime.errors import BadData
+from liftwatch.edge_runtime.rows import Values
+from liftwatch.edge_runtime.spec import Feature, Kind, Prepared, Spec, Tensors
+from liftwatch.edge_runtime.vibration import features, waveform
+from liftwatch.edge_runtime.vibration.waveform import Floats
+
+FIELDS: dict[str, Kind] = {"waveform": "array", "sample_rate": "number"}
+# Speed and mounting move the level by a few times. Ten times is other units or a new kind of
+# trouble, and a hundredth of the quietest running pump is no pump at all.
+UNFAMILIAR, SILENT = 10, 100
+
+
+class VibrationSpec(Spec, kw_only=True):
+    sample_rate: float
+    length: int  # samples in a segment
+    quietest: float  # RMS of the training segments, in the waveform's own units
+    loudest: float
+
+    def features(self) -> list[Feature]:
+        return features.describe(self.sample_rate, self.length)
+
+    def prepare(self, values: Values, wanted: Collection[str]) -> Prepared:
+        if values["waveform"] is None:
+            raise BadData("waveform is missing")
+        if not values["sample_rate"] > 0:
+            raise BadData(
+                "sample_rate is missing or not a positive number; send it with the waveform, "
+                "or set it among the well's fixed values"
+            )
+        shapes, rms = waveform.segments(
+            values["waveform"],
+            values["sample_rate"],
+            self.sample_rate,
+            self.length,
+            self.quietest / SILENT,
+        )
+        return Prepared(self.tensors(shapes, rms, wanted), doubt=self._doubt(float(rms.mean())))
+
+    def tensors(self, shapes: Floats, rms: Floats, wanted: Collection[str]) -> Tensors:
+        """The level is held to the range seen, so that other units cannot swamp the shape."""
+        tensors = {"features": features.measure(shapes, np.clip(rms, self.quietest, self.loudest))}
+        return tensors | {"waveform": shapes} if "waveform" in wanted else tensors
+
+    def _doubt(self, rms: float) -> str | None:
+        if self.quietest / UNFAMILIAR <= rms <= self.loudest * UNFAMILIAR:
+            return None
+        return (
+            f"the waveform's RMS is {rms:.3g}, where the training data had {self.quietest:.3g} "
+            f"to {self.loudest:.3g}; check its units and the sensor"
+        )
+
+
+SPEC = VibrationSpec

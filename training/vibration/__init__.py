@@ -1,0 +1,1 @@
+"""Piston pump faults from casing vibration: the simulator and the models."""
