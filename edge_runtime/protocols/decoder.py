@@ -100,9 +100,7 @@ class Decoder:
 
     def _row(self, well: str, values: Any) -> Row:
         if type(values) is not dict:
-            raise InputError(
-                'not a row: send an object such as {"load": 14250}, or an array of them'
-            )
+            raise InputError('not a row: send an object like {"load": 14250}, or an array of them')
         time = values.pop("timestamp", None)
         if "well" in values and (named := values.pop("well")) != well and named is not None:
             check_same_well(well, named)
