@@ -1,0 +1,1 @@
+"""Models on the `features` tensor, which serve every classification task."""
