@@ -58,12 +58,12 @@ def _power(shapes: Floats, frame: int, bands: int) -> Floats:
     halves = halves.reshape(len(shapes), -1, frame // 2)
     frames = np.concatenate([halves[:, :-1], halves[:, 1:]], axis=2)
     # One small product a segment: faster than as many tiny FFTs, and the same in any batch.
-    parts = np.square(_basis(frame, bands) @ frames.transpose(0, 2, 1))
+    parts = np.square(fourier_basis(frame, bands) @ frames.transpose(0, 2, 1))
     return np.asarray(parts[:, :bands] + parts[:, bands:] + FLOOR)
 
 
 @lru_cache
-def _basis(frame: int, bands: int) -> Floats:
+def fourier_basis(frame: int, bands: int) -> Floats:
     angles = 2 * np.pi * np.outer(np.arange(1, bands + 1), np.arange(frame)) / frame
     return np.asarray(np.vstack([np.cos(angles), np.sin(angles)]) * _hann(frame), np.float32)
 

@@ -26,6 +26,7 @@ PAPER_COUNTS = {
 }
 PISTONS = 9
 SPEEDS_RPM = (900, 1500, 1100, 1350, 1000, 1700, 1200)
+PUMPS = len(SPEEDS_RPM)
 # Centre in Hz of the casing mode that each part rings hardest.
 MODES_HZ = {"swash_plate": 620.0, "port": 1150.0, "barrel": 1750.0}
 START_MS = 1_767_225_600_000  # 2026-01-01T00:00:00Z
@@ -48,20 +49,22 @@ class Pump:
         return cls(rpm, rng.lognormal(0, 0.2), modes, rng.uniform(0.04, 0.06), pistons)
 
 
-def simulate(wells: int, seed: int, counts: dict[str, int] = PAPER_COUNTS) -> pl.DataFrame:
-    """Deal `counts` recordings of each condition to `wells` pumps, each at its own speed."""
+def simulate(wells: int, seed: int) -> pl.DataFrame:
+    """Pumps at different speeds. Every `PUMPS` of them together have the paper's class counts."""
     rng = np.random.default_rng(seed)
-    labels = [label for label, count in counts.items() for _ in range(count)]
+    labels = [label for label, count in PAPER_COUNTS.items() for _ in range(count)]
     frames = []
     for number in range(wells):
-        pump = Pump.draw(SPEEDS_RPM[number % len(SPEEDS_RPM)] * rng.uniform(0.98, 1.02), rng)
-        own = labels[number::wells]
+        pump = Pump.draw(SPEEDS_RPM[number % PUMPS] * rng.uniform(0.98, 1.02), rng)
+        own = labels[number % PUMPS :: PUMPS]
         waveforms = np.array([record(pump, label, rng) for label in own], dtype=np.float32)
         columns = {
             "well": f"P{number + 1:02}",
-            "timestamp": START_MS + 60_000 * np.arange(len(own)),
+            "timestamp": pl.Series(
+                START_MS + 60_000 * np.arange(len(own)), dtype=pl.Datetime("ms", "UTC")
+            ),
             "label": own,
-            "sample_rate": SAMPLE_RATE,
+            "sample_rate": pl.Series([SAMPLE_RATE] * len(own), dtype=pl.Float32),
             "waveform": pl.Series(waveforms).arr.to_list(),
         }
         frames.append(pl.DataFrame(columns))

@@ -1,0 +1,52 @@
+"""Spectrum and envelope features under a shrinkage discriminant, fitted on resampled classes."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from liftwatch.edge_runtime.rows import Array
+from liftwatch.edge_runtime.vibration.features import measure
+from liftwatch.training.dataset import Dataset
+from liftwatch.training.parts import Affine, Chain, Part, Pick, Softmax
+from liftwatch.training.resampling import Method, resample
+from liftwatch.training.task import Context, Options, Recipe
+from liftwatch.training.vibration.augment import replayed
+
+# A discriminant takes its training wells' scatter for the whole truth, so its probabilities
+# saturate. Softened, they keep the ranking that calibration and `unsure` need.
+_SOFTENING = 6
+_LEAST_SCATTER = 0.01  # Features are logarithms: this is 1%, below any real repeatability.
+
+
+class SpectrumOptions(Options, frozen=True):
+    resample: Method = "smote"
+    shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.15
+    stretch: Annotated[float, Meta(ge=0, le=0.5)] = 0.12  # of the speed, either way
+
+
+def fit(data: Dataset, options: SpectrumOptions, context: Context) -> Part:
+    x, y = data.features, data.y
+    if options.stretch:
+        copies = replayed(data.tensors["waveform"], options.stretch, context.rng())
+        x, y = np.vstack([x, measure(copies, np.exp(x[:, -1]))]), np.tile(y, 2)
+    return Chain(Pick(), discriminant(x, y, options.resample, options.shrinkage, context.seed))
+
+
+def discriminant(x: Array, y: Array, method: Method, shrinkage: float, seed: int) -> Part:
+    """Linear discriminant analysis, its covariance shrunk toward the diagonal, as one matrix."""
+    scatter = np.maximum((x - _means(x, y)[y]).std(axis=0), _LEAST_SCATTER)
+    x, y = resample((x / scatter).astype(np.float32), y, method, seed)
+    means = _means(x, y)
+    residuals = x - means[y]
+    covariance = residuals.T @ residuals / len(x)
+    weight = np.linalg.solve((1 - shrinkage) * covariance + shrinkage * np.eye(x.shape[1]), means.T)
+    bias = np.log(np.bincount(y)) - (means * weight.T).sum(axis=1) / 2
+    return Chain(Affine(weight / scatter[:, None] / _SOFTENING, bias / _SOFTENING), Softmax())
+
+
+def _means(x: Array, y: Array) -> Array:
+    return np.stack([x[y == label].mean(axis=0, dtype=np.float64) for label in range(y.max() + 1)])
+
+
+SPECTRUM = Recipe(fit, SpectrumOptions, tensors=("waveform",))

@@ -1,0 +1,60 @@
+"""ST-CBA: SMOTE and Tomek links, then the CNN-BiGRU-attention network."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+from torch import Tensor, nn
+
+from liftwatch.edge_runtime.rows import Array
+from liftwatch.edge_runtime.spec import Tensors
+from liftwatch.training.dataset import Dataset
+from liftwatch.training.models.linear import logistic
+from liftwatch.training.network import Batch, Network, Schedule, train_network
+from liftwatch.training.parts import Chain, Part, Softmax
+from liftwatch.training.resampling import Method, resample
+from liftwatch.training.task import Context, Options, Recipe
+from liftwatch.training.vibration.augment import shifted
+from liftwatch.training.vibration.cba import DIMENSIONS, Branches, Cba, Front
+
+_EPOCH = 1024  # segments drawn, so that an epoch costs the same whatever resampling added
+
+
+class StCbaOptions(Options, frozen=True):
+    resample: Method = "smote-tomek"
+    space: Literal["waveform", "features"] = "waveform"  # where resampling interpolates
+    branches: Branches = "both"
+    front: Front = "spectrogram"
+    augment: bool = True
+    epochs: Annotated[int, Meta(ge=1)] = 10
+
+
+def fit(data: Dataset, options: StCbaOptions, context: Context) -> Part:
+    x, y = data.tensors["waveform"], data.y
+    size = DIMENSIONS[context.size]
+    body = Cba(x.shape[1], size, options.branches, options.front)
+    whole = nn.Sequential(body, nn.Linear(body.width, len(data.classes)))
+    if options.space == "waveform":
+        _train(whole, *resample(x, y, options.resample, context.seed), options, context)
+        return Chain(Network(whole, {"waveform": x}), Softmax())
+    _train(whole, x, y, options, context)
+    embed = Network(body, {"waveform": x})
+    return Chain(embed, logistic(*resample(embed(x), y, options.resample, context.seed)))
+
+
+def _train(network: nn.Module, x: Array, y: Array, options: StCbaOptions, context: Context) -> None:
+    def loss(batch: Batch) -> Tensor:
+        return nn.functional.cross_entropy(network(batch["x"]), batch["y"], label_smoothing=0.05)
+
+    def augment(batch: Tensors, rng: np.random.Generator) -> None:
+        batch["x"] = shifted(batch["x"], rng)
+
+    rate = 8e-3 if context.size == "edge" else 2e-3
+    schedule = Schedule(options.epochs, batch=32, rate=rate, per_epoch=_EPOCH)
+    arrays = {"x": x, "y": y}
+    train_network(
+        network, loss, arrays, schedule, context, augment=augment if options.augment else None
+    )
+
+
+ST_CBA = Recipe(fit, StCbaOptions, tensors=("waveform",), quick={"epochs": 1, "space": "features"})
