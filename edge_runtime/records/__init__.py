@@ -1,0 +1,1 @@
+"""Electric submersible pumps: a fault class from one row of numbers."""

@@ -1,0 +1,56 @@
+"""A reading that stays put while its neighbours move is a dead gauge, and counts as missing."""
+
+import math
+from array import array
+
+from liftwatch.edge_runtime.packing import pack, unpack
+from liftwatch.edge_runtime.rows import Row, Values, to_number
+from liftwatch.edge_runtime.sampler import Sample, Sampler
+
+# A lively field repeats in at most one row of ten, so a live gauge all but never gets this far.
+STUCK_ROWS = 10
+
+
+class GaugeWatch:
+    """Blanks each well's stuck readings before `inner` sees the row."""
+
+    def __init__(self, inner: Sampler, lively: list[str]) -> None:
+        self._inner, self._lively = inner, lively
+        self._wells: dict[str, tuple[list[float], list[int]]] = {}  # last readings, their repeats
+
+    def feed(self, row: Row, fixed: Values | None = None) -> list[Sample]:
+        if stuck := self._stuck(row):
+            row = Row(row.well, row.timestamp, row.values | dict.fromkeys(stuck), row.case)
+        return self._inner.feed(row, fixed)
+
+    def _stuck(self, row: Row) -> list[str]:
+        if row.well not in self._wells:
+            self._wells[row.well] = [math.nan] * len(self._lively), [0] * len(self._lively)
+        last, repeats = self._wells[row.well]
+        # As float32, so that a file and a message agree on what is a repeat.
+        readings = array("f", [to_number(row.values.get(name)) for name in self._lively])
+        still, moved = [], 0
+        for i, reading in enumerate(readings):
+            if reading == last[i]:
+                still.append(i)
+            elif reading == reading:
+                last[i], repeats[i] = reading, 0
+                moved += 1
+        # A row sent twice, or a pump at rest, holds most of its readings still.
+        if moved >= len(still):
+            for i in still:
+                repeats[i] = min(repeats[i] + 1, STUCK_ROWS)
+        return [self._lively[i] for i in still if repeats[i] == STUCK_ROWS]
+
+    def snapshot(self, well: str) -> bytes:
+        return pack((self._inner.snapshot(well), self._wells.get(well)))
+
+    def restore(self, well: str, snapshot: bytes) -> None:
+        inner, gauges = unpack(snapshot, tuple[bytes, tuple[list[float], list[int]] | None])
+        self._inner.restore(well, inner)
+        if gauges:
+            self._wells[well] = gauges
+
+    def forget(self, well: str) -> None:
+        self._inner.forget(well)
+        self._wells.pop(well, None)
