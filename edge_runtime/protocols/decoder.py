@@ -68,6 +68,10 @@ class Decoder:
         """Close the rows that have waited long enough. `seconds` is any monotonic clock."""
         return list(self._assembler.tick(seconds))
 
+    def waiting(self) -> bool:
+        """Whether a row is half assembled. While none is, `tick` does nothing."""
+        return any(lane.fresh for lane in self._assembler.shelf.entries.values())
+
     def requests(self) -> list[tuple[str, bytes]]:
         """Rebirth requests that have come due since the last call."""
         due, self._sparkplug.requests = self._sparkplug.requests, {}

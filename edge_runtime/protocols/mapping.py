@@ -127,7 +127,7 @@ def _scaled(value: Any, scale: float, offset: float) -> Any:
         samples = np.array(to_array(value), np.float64)
     except BadData:
         return value  # The model that reads it says what is wrong with it.
-    samples[np.isin(samples, list(SENTINELS))] = np.nan
+    samples[np.isin(samples, list(SENTINELS - {-32768}))] = np.nan  # that one is a clipped int16
     return (samples * scale + offset).tolist()
 
 
