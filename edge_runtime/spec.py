@@ -66,6 +66,9 @@ class Spec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
                 raise BadData(f"{name} {error}") from None
         return converted
 
+    def describe(self) -> str:
+        return f"Inputs: {', '.join(self.fields)}"
+
     def optional(self) -> list[str]:
         """Fields that a well may lack. Training masks them; each must be a feature's source."""
         return []

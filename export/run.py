@@ -15,7 +15,7 @@ from liftwatch.edge_runtime.model import Model
 from liftwatch.training.outcomes import Outcomes
 
 FORMAT = 1
-CHECKPOINTS = "checkpoints"
+CHECKPOINTS = ".liftwatch-checkpoints"
 _BUNDLE_PROBES = 12  # A gateway replays these at every start; `export` checks all of the run's.
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -16,8 +16,10 @@ from liftwatch.edge_runtime.rows import RESERVED
 from liftwatch.edge_runtime.spec import Kind, Spec, Tensors
 from liftwatch.edge_runtime.tasks import TASKS
 from liftwatch.training.dataset import Dataset
-from liftwatch.training.parts import Part
 from liftwatch.training.settings import Settings, Size
+
+if TYPE_CHECKING:
+    from liftwatch.training.parts import Part
 
 # Wells named so mark a model as simulated, whatever file format they went through.
 SIMULATED = "simulated-"
@@ -64,7 +66,7 @@ class Context:
 class Recipe:
     """A model. `fit` returns a part that maps tensors to probabilities or [low, estimate, high]."""
 
-    fit: Callable[[Dataset, Any, Context], Part]
+    fit: Callable[[Dataset, Any, Context], "Part"]
     options: type[Options] = Options
     tensors: tuple[str, ...] = ()  # those it needs besides `features`
     auto: bool = True  # whether --model auto tries it

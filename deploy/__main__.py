@@ -1,0 +1,3 @@
+from liftwatch.deploy.cli import main
+
+main()
