@@ -26,7 +26,7 @@ def minirocket(train, labels, test, seed=0):
 
 def _transform(series, known, rng):
     """The share of each convolution above each bias. Biases come from the first `known` series."""
-    count, channels, length = series.shape
+    _, channels, length = series.shape
     each = FEATURES // len(KERNELS)
     spaced = np.geomspace(1, (length - 1) / 8, DILATIONS).astype(int)
     dilations, repeats = np.unique(spaced, return_counts=True)

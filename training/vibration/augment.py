@@ -13,6 +13,8 @@ def replayed(shapes: Array, most: float, rng: np.random.Generator) -> Array:
 
     That moves shaft orders as another speed would, and resonances as another casing would.
     """
+    if not most:
+        return shapes
     length = shapes.shape[1]
     spans = np.round(length * (1 + np.linspace(-most, most, _STEPS)) / 2).astype(int) * 2
     chosen = rng.choice(spans, len(shapes))

@@ -1,13 +1,13 @@
 """Spectrum and envelope features under a shrinkage discriminant, fitted on resampled classes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.edge_runtime.vibration.features import measure
-from liftwatch.training.dataset import Dataset
+from liftwatch.training.dataset import Dataset, class_weights
 from liftwatch.training.parts import Affine, Chain, Part, Pick, Softmax
 from liftwatch.training.resampling import Method, resample
 from liftwatch.training.task import Context, Options, Recipe
@@ -16,21 +16,28 @@ from liftwatch.training.vibration.augment import replayed
 # A discriminant takes its training wells' scatter for the whole truth, so its probabilities
 # saturate. Softened, they keep the ranking that calibration and `unsure` need.
 _SOFTENING = 6
+_COPIES = (2000, 10_000)  # Enough for a covariance of some 170 features, and no more.
 _LEAST_SCATTER = 0.01  # Features are logarithms: this is 1%, below any real repeatability.
 
 
 class SpectrumOptions(Options, frozen=True):
-    resample: Method = "smote"
+    resample: Literal["replay", Method] = "replay"
     shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.15
     stretch: Annotated[float, Meta(ge=0, le=0.5)] = 0.12  # of the speed, either way
 
 
 def fit(data: Dataset, options: SpectrumOptions, context: Context) -> Part:
-    x, y = data.features, data.y
-    if options.stretch:
-        copies = replayed(data.tensors["waveform"], options.stretch, context.rng())
-        x, y = np.vstack([x, measure(copies, np.exp(x[:, -1]))]), np.tile(y, 2)
-    return Chain(Pick(), discriminant(x, y, options.resample, options.shrinkage, context.seed))
+    """Copies at other speeds join the data. Under `replay`, rare classes get as many as any."""
+    rng, replay = context.rng(), options.resample == "replay"
+    weights = class_weights(data.y, power=replay)
+    drawn = data.take(
+        rng.choice(len(data), np.clip(len(data), *_COPIES), p=weights / weights.sum())
+    )
+    copies = replayed(drawn.tensors["waveform"], options.stretch, rng)
+    x = np.vstack([data.features, measure(copies, np.exp(drawn.features[:, -1]))])
+    y = np.concatenate([data.y, drawn.y])
+    method = "none" if options.resample == "replay" else options.resample
+    return Chain(Pick(), discriminant(x, y, method, options.shrinkage, context.seed))
 
 
 def discriminant(x: Array, y: Array, method: Method, shrinkage: float, seed: int) -> Part:

@@ -35,11 +35,20 @@ def fit(data: Dataset, options: StCbaOptions, context: Context) -> Part:
     body = Cba(x.shape[1], size, options.branches, options.front)
     whole = nn.Sequential(body, nn.Linear(body.width, len(data.classes)))
     if options.space == "waveform":
-        _train(whole, *resample(x, y, options.resample, context.seed), options, context)
+        _train(whole, *_rebalanced(x, y, options, context), options, context)
         return Chain(Network(whole, {"waveform": x}), Softmax())
     _train(whole, x, y, options, context)
     embed = Network(body, {"waveform": x})
-    return Chain(embed, logistic(*resample(embed(x), y, options.resample, context.seed)))
+    return Chain(embed, logistic(*_rebalanced(embed(x), y, options, context)))
+
+
+def _rebalanced(x: Array, y: Array, options: StCbaOptions, context: Context) -> tuple[Array, Array]:
+    """Cleaning compares every pair, so no class brings more examples than the fit can draw."""
+    if options.resample == "none":
+        return x, y
+    most, order = options.epochs * _EPOCH // (y.max() + 1), context.rng().permutation(len(y))
+    kept = np.concatenate([order[y[order] == label][:most] for label in np.unique(y)])
+    return resample(x[kept], y[kept], options.resample, context.seed)
 
 
 def _train(network: nn.Module, x: Array, y: Array, options: StCbaOptions, context: Context) -> None:
@@ -57,4 +66,4 @@ def _train(network: nn.Module, x: Array, y: Array, options: StCbaOptions, contex
     )
 
 
-ST_CBA = Recipe(fit, StCbaOptions, tensors=("waveform",), quick={"epochs": 1, "space": "features"})
+ST_CBA = Recipe(fit, StCbaOptions, tensors=("waveform",), quick={"epochs": 1})
