@@ -13,10 +13,10 @@ from liftwatch.edge_runtime.spec import Feature, Prepared, Spec
 
 
 class RecordsSpec(Spec, kw_only=True):
-    levels: dict[str, list[str]] = {}  # of each category; any other value counts as missing
-    fewest: int = 1  # a row with fewer usable fields is `unsure`; under half of it, `bad_data`
-    lively: list[str] = []  # numbers that change with nearly every row, so that stuck means dead
-    left_out: dict[str, str] = {}  # columns that training did not take as inputs, and why
+    levels: dict[str, list[str]]  # of each category; any other value counts as missing
+    fewest: int  # a row with fewer usable fields is `unsure`; under half of it, `bad_data`
+    lively: list[str]  # numbers that change with nearly every row, so that stuck means dead
+    left_out: dict[str, str]  # columns that training did not take as inputs, and why
 
     def features(self) -> list[Feature]:
         numbers = [Feature(name, name) for name in self._numbers]

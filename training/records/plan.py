@@ -21,7 +21,9 @@ def plan(frame: pl.DataFrame, settings: Settings) -> RecordsSpec:
     if "label" not in frame:
         frame = frame.with_columns(label=pl.lit(None, pl.String))
     if not settings.inputs:  # What the user names is an input.
-        left_out |= {name: why for name in kinds if (why := objection(frame, name))}
+        left_out |= {
+            name: why for name in kinds if (why := objection(frame, name, settings.healthy))
+        }
     fields = {name: kind for name, kind in kinds.items() if name not in left_out}
     if not fields:
         reasons = "".join(f"; {name!r} is left out: {why}" for name, why in left_out.items())

@@ -9,14 +9,16 @@ import re
 import numpy as np
 import polars as pl
 
-MOST_LEVELS = 32  # of a category; also the most values of a number that could be a label's code
+from liftwatch.edge_runtime.rows import Array
+
+MOST_LEVELS = 32  # of a category: each is a column of `features`
 FEWEST_ROWS = 20  # below this, any pattern may be chance
 # Not 1: a code typed by hand has slips, and a few slips do not make it a measurement.
 GIVEAWAY = 0.98
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid|serial)$|[a-z](?:Id|ID)$|^Unnamed: \d+$")
 
 
-def objection(frame: pl.DataFrame, name: str) -> str | None:
+def objection(frame: pl.DataFrame, name: str, healthy: str) -> str | None:
     """Why a column should not be an input, if there is a reason."""
     rows = frame.select("well", "label", x=name)
     present = rows.drop_nulls("x")
@@ -26,7 +28,7 @@ def objection(frame: pl.DataFrame, name: str) -> str | None:
         return "it never changes"
     if len(rows) < FEWEST_ROWS:
         return None
-    if _gives_label_away(rows.drop_nulls("label")):
+    if _gives_label_away(rows.drop_nulls("label"), healthy):
         return "it gives the label away"
     if present["x"].dtype == pl.String:
         return _text_objection(present)
@@ -35,20 +37,26 @@ def objection(frame: pl.DataFrame, name: str) -> str | None:
     return None
 
 
-def _gives_label_away(rows: pl.DataFrame) -> bool:
-    """Whether its few values, or its mere presence, say which rows bear the commonest label."""
-    if rows["label"].n_unique() < 2:
+def _gives_label_away(rows: pl.DataFrame, healthy: str) -> bool:
+    """Whether its text, its mere presence or one exact number says which rows are healthy.
+
+    A number that separates the classes by its size is what a good gauge looks like, and stays.
+    """
+    column, is_healthy = rows["x"], rows["label"].str.to_lowercase() == healthy.lower()
+    if is_healthy.n_unique() < 2:
         return False
-    usual = (rows["label"] == rows["label"].mode().sort()[0]).to_numpy()
-    keys = [rows["x"].is_null()]
-    if rows["x"].n_unique() <= min(MOST_LEVELS, len(rows) // 4):
-        keys.append(rows["x"])
-    return any(_separates(key, usual) for key in keys)
+    keys = [column.is_null()]
+    if column.dtype != pl.String:
+        keys.append(column.eq_missing(column.filter(is_healthy).mode().sort()[0]))
+    elif column.n_unique() <= min(MOST_LEVELS, len(rows) // 4):
+        keys.append(column)
+    return any(_separates(key, is_healthy.to_numpy()) for key in keys)
 
 
-def _separates(key: pl.Series, usual: np.ndarray) -> bool:
+def _separates(key: pl.Series, is_healthy: Array) -> bool:
+    """By the balanced accuracy of answering each value with its likelier side."""
     codes = key.rank("dense").fill_null(0).to_numpy()
-    shares = [np.bincount(codes, side) / side.sum() for side in (usual, ~usual)]
+    shares = [np.bincount(codes, side) / side.sum() for side in (is_healthy, ~is_healthy)]
     return bool(np.maximum(*shares).sum() / 2 >= GIVEAWAY)
 
 

@@ -65,7 +65,7 @@ def _well(name: str, rng: np.random.Generator) -> pl.DataFrame:
 def _severity(rng: np.random.Generator) -> Series:
     """Zero while healthy, then a ramp over the last days of the case."""
     days = int(rng.integers(5, 13))
-    ramp = np.linspace(0.35, 1, days) * rng.uniform(0.7, 1.2)
+    ramp = np.linspace(0.6, 1, days) * rng.uniform(0.85, 1.2)
     return np.concatenate([np.zeros(CASE_DAYS - days), ramp])
 
 
@@ -78,7 +78,7 @@ def _variables(change: Effect, rng: np.random.Generator) -> dict[str, Series]:
     def wander(scale: float) -> Series:
         return np.exp(np.cumsum(rng.normal(0, scale / np.sqrt(days), days)))
 
-    healthy_rate = rng.lognormal(np.log(300), 0.5) * wander(0.08)  # m3/day
+    healthy_rate = rng.lognormal(np.log(300), 0.25) * wander(0.08)  # m3/day
     rate = healthy_rate * change.rate
     cut = np.clip(rng.uniform(0.3, 0.9) * wander(0.04), 0.05, 0.97)
     liquid = rate * rng.lognormal(0, 0.03) * noise(0.03)
@@ -86,15 +86,16 @@ def _variables(change: Effect, rng: np.random.Generator) -> dict[str, Series]:
     oil = liquid - water
     gas = oil * rng.lognormal(np.log(40), 0.4) * change.gas * noise(0.06)
 
-    # The motor is sized to its duty, which is lift times rate.
-    volts = rng.choice([1100.0, 1500.0, 2100.0])
-    amps = 190 * rng.lognormal(0, 0.1) * healthy_rate.mean() ** 0.3 * healthy_rate**0.7 / volts
+    # Better wells need less lift, so power grows more slowly than the rate.
+    volts = rng.normal(1500, 60)
+    amps = 7500 * rng.lognormal(0, 0.05) * healthy_rate**0.35 / volts
     # Faster flow loses less heat on the way up.
     warming = (rng.normal(95, 4) - SEA_TEMPERATURE) * np.exp(-90 / rate)
 
     interval = int(rng.integers(7, 22))
-    tested = (rate * noise(0.03))[np.arange(days) // interval * interval]
-    test_water, test_oil = tested * cut, tested * (1 - cut) * OIL_DENSITY
+    last_test = np.arange(days) // interval * interval
+    tested = rate * noise(0.03)
+    test_water, test_oil = (tested * cut)[last_test], (tested * (1 - cut))[last_test] * OIL_DENSITY
     return {
         "daily_liquid": liquid,
         "wellhead_temperature": SEA_TEMPERATURE + warming + rng.normal(0, 0.8, days),
@@ -102,7 +103,7 @@ def _variables(change: Effect, rng: np.random.Generator) -> dict[str, Series]:
         "water_gas_ratio": water / gas,
         "pump_current": amps * change.current * noise(0.02),
         "pump_voltage": volts * change.voltage * noise(0.01),
-        "oil_pressure": rng.lognormal(np.log(1500), 0.15) * change.pressure * noise(0.04),
+        "oil_pressure": rng.lognormal(np.log(1500), 0.08) * change.pressure * noise(0.04),
         "oil_gas_ratio": oil / gas,
         "test_liquid": test_water + test_oil,
         "daily_water": water,
