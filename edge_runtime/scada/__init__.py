@@ -1,0 +1,1 @@
+"""Channels over time: windows on a grid, dead gauges, and the preprocessing of MCRNet."""

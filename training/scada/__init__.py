@@ -1,0 +1,1 @@
+"""Channels over time: planning windows, MCRNet, and simulated progressive cavity pumps."""
