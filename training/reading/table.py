@@ -1,17 +1,35 @@
 """Files, folders and dataframes in; one table in row format out."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
+from liftwatch.edge_runtime.errors import InputError
+from liftwatch.edge_runtime.spec import Kind
+from liftwatch.training.reading import headers
+from liftwatch.training.reading.cells import as_text
+from liftwatch.training.reading.events import label_rows
 from liftwatch.training.reading.options import ReadOptions
+from liftwatch.training.reading.recordings import read_recording
+from liftwatch.training.reading.rowformat import Part, inputs, to_rows
+from liftwatch.training.reading.sheet import Log, counted, listed
+from liftwatch.training.reading.sources import files_in, open_sheets
+from liftwatch.training.reading.spelling import unify
+from liftwatch.training.reading.times import OpenDates
+
+_FIRST = ["well", "case", "timestamp", "running", "label"]
+_TEXT = pl.Categorical
 
 
 @dataclass(frozen=True)
 class Table:
+    """`notes` say what was left out, renamed or retyped."""
+
     frame: pl.DataFrame
     notes: list[str]
 
@@ -21,39 +39,191 @@ def read(
     task: str,
     options: ReadOptions | None = None,
     *,
-    fields: Mapping[str, str] | None = None,
+    fields: Mapping[str, Kind] | None = None,
+    classes: Collection[str] = ("normal",),
 ) -> Table:
-    sources = source if isinstance(source, list | tuple) else [source]
-    frame = pl.concat([_load(one) for one in sources], how="diagonal_relaxed")
-    if "well" not in frame.columns:
-        frame = frame.with_columns(well=pl.lit("well"))
-    frame = frame.with_columns(_typed(name, dtype) for name, dtype in frame.schema.items())
-    if task == "scada":
-        keys = [key for key in ("well", "case", "timestamp") if key in frame.columns]
-        frame = frame.sort(keys, maintain_order=True)
-    return Table(frame, [])
+    """Read a path, a dataframe, or a list of them.
+
+    For a model that exists, `fields` and `classes` are its own: columns and labels take their
+    spelling, and columns their kind. Inputs come in alphabetical order, whatever the file's was.
+    """
+    options, fields = options or ReadOptions(), fields or {}
+    notes: list[str] = []
+    parts = _parts(_sources(source, options.labels, notes), task, options, fields, classes)
+    _check_mapping(parts, options)
+    name = parts[0].log.name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
+    frame = _joined(parts, fields, notes)
+    _check_inputs(frame, name, fields, notes)
+    frame = frame.with_columns(
+        unify(cells, classes if cells.name == "label" else (), notes)
+        for cells in frame.select(pl.col(_TEXT))
+    )
+    if options.labels:
+        lists = _parts(_sources(options.labels, None, notes), "events", options, {}, classes)
+        events = _joined(lists, {}, notes)
+        frame = label_rows(frame, events, options, classes, notes)
+    order = [name for name in _FIRST if name in frame.columns]
+    frame = frame.select(frame[n] for n in order + sorted(inputs(frame), key=_alphabetical))
+    columns = frame.get_columns()
+    rows = _time_order(frame, notes) if task == "scada" else None
+    del frame
+    return Table(_finished(columns, rows), notes)
 
 
-def _load(source: Any) -> pl.DataFrame:
-    if not isinstance(source, str | Path):
-        return pl.DataFrame(source)
-    if Path(source).suffix == ".parquet":
-        return pl.read_parquet(source)
-    if Path(source).suffix == ".jsonl":
-        return pl.read_ndjson(source, infer_schema_length=None)
-    return pl.read_csv(source, try_parse_dates=True, infer_schema_length=None)
+def _alphabetical(name: str) -> tuple[str, str]:
+    return headers.key(name), name
 
 
-def _typed(name: str, dtype: pl.DataType) -> pl.Expr:
-    column = pl.col(name)
-    if name in ("well", "case", "label"):
-        return column.cast(pl.String).replace("", None)
-    if name == "timestamp":
-        if dtype == pl.String:
-            column = column.str.to_datetime(time_zone="UTC")
-        return column.cast(pl.Datetime("ms", "UTC"))
-    if name == "running":
-        return column.cast(pl.Boolean)
-    if dtype.is_nested():
-        return column.cast(pl.List(pl.Float32))
-    return column.cast(pl.Float32 if dtype.is_numeric() else pl.String)
+def _sources(source: Any, labels: str | None, notes: list[str]) -> list[tuple[Any, Path]]:
+    """Each file or frame, with the folder that it was found under."""
+    sources: list[tuple[Any, Path]] = []
+    for one in source if isinstance(source, list | tuple) else [source]:
+        if not isinstance(one, str | os.PathLike):
+            sources.append((one, Path()))
+            continue
+        root = Path(one) if Path(one).is_dir() else Path(one).parent
+        files = files_in(Path(one), notes)
+        # The list of labels may lie in the folder that it labels.
+        sources += [(f, root) for f in files if not labels or f.resolve() != Path(labels).resolve()]
+    if not sources:
+        raise InputError("no data was given; name a file or a folder")
+    return sources
+
+
+def _parts(
+    sources: list[tuple[Any, Path]],
+    task: str,
+    options: ReadOptions,
+    fields: Mapping[str, Kind],
+    classes: Collection[str],
+) -> list[Part]:
+    def read_one(source: Any, root: Path, options: ReadOptions) -> list[Part]:
+        if isinstance(source, Path) and source.suffix.lower() == ".wav":
+            if task != "vibration":
+                raise InputError(f"{source}: only the vibration task reads WAV files")
+            return [read_recording(source, root, options, classes if fields else None)]
+        with open_sheets(source, options) as sheets:
+            return [to_rows(sheet, task, options, fields) for sheet in sheets]
+
+    parts: dict[int, list[Part]] = {}
+    waiting: dict[int, str] = {}
+    for i, source in enumerate(sources):
+        try:
+            parts[i] = read_one(*source, options)
+        except OpenDates as error:
+            waiting[i] = str(error)
+    # The export of the 3rd cannot tell day from month, but that of the 13th can.
+    orders = {part.date_order for each in parts.values() for part in each} - {None}
+    for i, message in waiting.items():
+        if len(orders) != 1:
+            raise InputError(message)
+        parts[i] = read_one(
+            *sources[i], msgspec.structs.replace(options, date_order=next(iter(orders)))
+        )
+    return [part for i in sorted(parts) for part in parts[i]]
+
+
+def _check_mapping(parts: list[Part], options: ReadOptions) -> None:
+    """A header that no file has is a slip. Those of a list of events are checked with the list."""
+    present = {headers.key(name) for part in parts for name in part.header}
+    for field, header in headers.mapped(options.column).items():
+        found = headers.key(header) in present or any(
+            field in part.frame.columns and field not in ("well", "timestamp") for part in parts
+        )
+        if not found and not (options.labels and field in headers.ALIASES["events"]):
+            columns = listed(filter(None, parts[0].header), 20)
+            raise parts[0].log.error(f"--column names {header!r}, but the columns are {columns}")
+
+
+def _joined(parts: list[Part], fields: Mapping[str, Kind], notes: list[str]) -> pl.DataFrame:
+    """Empties `parts`, so that their memory goes as the caller replaces columns."""
+    known = list(fields)
+    frames = []
+    for part in parts:
+        names = headers.respell(inputs(part.frame), known)
+        names = {old: new for old, new in names.items() if new not in part.frame.columns}
+        frames.append(part.frame.rename(names))
+        known += [name for name in inputs(frames[-1]) if name not in known]
+    notes += _merged([part.log for part in parts])
+    frames = _same_kinds(frames, [part.log for part in parts])
+    parts.clear()
+    frame = pl.concat(frames, how="diagonal_relaxed")
+    if blank := [cells.name for cells in frame if cells.dtype == pl.Null]:
+        notes.append(f"Columns with no reading are left out: {listed(blank, 20)}.")
+    return frame.drop(blank)
+
+
+def _merged(logs: list[Log]) -> list[str]:
+    """A note that holds for many files is said once."""
+    files: dict[str, list[str]] = {}
+    for log in logs:
+        for note in log.notes():
+            files.setdefault(note, []).append(log.name)
+    return [
+        f"{names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {note}"
+        for note, names in files.items()
+    ]
+
+
+def _same_kinds(frames: list[pl.DataFrame], logs: list[Log]) -> list[pl.DataFrame]:
+    """A column of text in one file makes it text in all: pump models 57, 70 and 70B."""
+    texts = {name for frame in frames for name, dtype in frame.schema.items() if dtype == _TEXT}
+    lists = {name for frame in frames for name, dtype in frame.schema.items() if dtype == pl.List}
+    for frame, log in zip(frames, logs, strict=True):
+        for name in lists.intersection(frame.columns):
+            if frame[name].dtype not in (pl.List, pl.Null):
+                raise log.error(f"{name!r} holds lists in other files; read this file on its own")
+    return [
+        frame.with_columns(as_text(c) for c in frame if c.name in texts and c.dtype != _TEXT)
+        for frame in frames
+    ]
+
+
+def _check_inputs(
+    frame: pl.DataFrame, name: str, fields: Mapping[str, Kind], notes: list[str]
+) -> None:
+    found = inputs(frame)
+    absent = [field for field in fields if field not in found]
+    if fields and len(absent) == len(fields):
+        raise InputError(
+            f"{name}: it has none of the model's inputs, {listed(fields, 20)}; "
+            f"match its columns ({listed(found, 20)}) to them with --column FIELD=HEADER"
+        )
+    if not found or frame.is_empty():
+        raise InputError(f"{name}: it holds no readings; check the export and its separator")
+    if absent:
+        notes.append(
+            f"The model's inputs {listed(absent, 20)} are not in the data. "
+            "If a column holds one under another name, give --column FIELD=HEADER."
+        )
+
+
+def _time_order(frame: pl.DataFrame, notes: list[str]) -> pl.Series | None:
+    """The rows by well, case and time; None if they are so already."""
+    names = [name for name in ("well", "case") if name in frame.columns]
+    keys = pl.DataFrame([*(_ranks(frame[name]) for name in names), frame["timestamp"]])
+    rows = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
+    keys = keys[rows]
+    repeats = keys.select(pl.all_horizontal(pl.all() == pl.all().shift())).to_series()
+    if count := repeats.sum():
+        first = frame[rows.filter(repeats)[0]]
+        notes.append(
+            f"{counted(int(count), 'row')} with the same well and time as an earlier one (first: "
+            f"{first['well'][0]!r} at {first['timestamp'][0]:%Y-%m-%d %H:%M:%S}); where both "
+            "have a value, the earlier row's counts."
+        )
+    return None if rows.is_sorted() else rows
+
+
+def _ranks(cells: pl.Series) -> pl.Series:
+    distinct = cells.unique().sort()
+    ranks = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+    return cells.to_physical().replace_strict(distinct.to_physical(), ranks)
+
+
+def _finished(columns: list[pl.Series], rows: pl.Series | None) -> pl.DataFrame:
+    """A column at a time, so that sorting needs no second copy of the table."""
+    for i, cells in enumerate(columns):
+        cells = cells if rows is None else cells.rechunk().gather(rows)
+        columns[i] = cells.cast(pl.String) if cells.dtype == _TEXT else cells
+    return pl.DataFrame(columns)
