@@ -32,7 +32,7 @@ def print_run(run: "Run") -> None:
 
 
 def print_model(model: Model) -> None:
-    manifest = model.manifest
+    manifest, data = model.manifest, model.manifest.data
     lines = [
         f"{manifest.name}, version {manifest.version} (bundle format {manifest.format})",
         f"Task: {manifest.task}. Model: {manifest.model}",
@@ -40,8 +40,8 @@ def print_model(model: Model) -> None:
         f"Classes: {', '.join(manifest.classes)}; healthy: {manifest.healthy}"
         if manifest.classes
         else f"Estimates: {manifest.target}",
-        f"Trained on {manifest.data['samples']} samples of {manifest.data['wells']} "
-        f"{'simulated ' * manifest.simulated}wells, fingerprint {manifest.data['fingerprint'][:16]}",
+        f"Trained on {data['samples']} samples of {data['wells']} "
+        f"{'simulated ' * manifest.simulated}wells, fingerprint {data['fingerprint'][:16]}",
         f"Probes pass: answers differ by at most {model.parity:.1e}",
     ]
     console.out.print("\n".join(lines))

@@ -45,6 +45,7 @@ class Spec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     """A task's preprocessing settings. They travel in the manifest, so they are plain data."""
 
     fields: dict[str, Kind]
+    left_out: dict[str, str] = {}  # columns of the training data that are not inputs, and why
 
     def features(self) -> list[Feature]:
         raise NotImplementedError
@@ -76,6 +77,10 @@ class Spec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     def without(self, values: Values, field: str) -> Values:
         """Converted values as they would be if `field` were missing."""
         return values | {field: _CONVERTERS[self.fields[field]](None)}
+
+    def as_probe(self, values: Values) -> Values:
+        """Values to store in a bundle. A task with long inputs shortens them."""
+        return values
 
     def regions(self) -> dict[str, Region]:
         """Where each source sits in the tensors. A task with more tensors extends this."""

@@ -12,11 +12,13 @@ import polars as pl
 from liftwatch.edge_runtime.bundle import Bundle, check_name, read_bundle
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.model import Model
+from liftwatch.edge_runtime.packing import pack
 from liftwatch.training.outcomes import Outcomes
 
 FORMAT = 1
 CHECKPOINTS = ".liftwatch-checkpoints"
-_BUNDLE_PROBES = 12  # A gateway replays these at every start; `export` checks all of the run's.
+# A gateway replays a bundle's few probes at every start; `export` checks all of the run's.
+_BUNDLE_PROBES, _PROBE_BYTES = 12, 2**19
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -81,4 +83,5 @@ class Run:
 
 
 def shipped(bundle: Bundle) -> bytes:
-    return msgspec.structs.replace(bundle, probes=bundle.probes[:_BUNDLE_PROBES]).to_bytes()
+    count = min(_BUNDLE_PROBES, max(2, _PROBE_BYTES // len(pack(bundle.probes[0]))))
+    return msgspec.structs.replace(bundle, probes=bundle.probes[:count]).to_bytes()

@@ -47,7 +47,7 @@ def collect(
             prepared.append(ready)
             heap = kept[None if estimates else truth]
             push = heapq.heappush if len(heap) < _KEPT_VALUES else heapq.heappushpop
-            push(heap, (rng.random(), len(records), sample.values))
+            push(heap, (rng.random(), len(records), spec.as_probe(sample.values)))
     samples = pl.DataFrame(records, SAMPLE_COLUMNS | {"dead": pl.List(pl.String)}, orient="row")
     samples = samples.with_columns(truth=truths.gather(samples["row"]))
     _check_usable(samples)

@@ -38,7 +38,8 @@ def trained_on(record: dict[str, Any], wells: Iterable[str]) -> list[str]:
 def data_notes(examples: Examples, group: str) -> list[str]:
     data = examples.data
     bad = examples.samples.filter(pl.col("status") == "bad_data")
-    notes = [
+    notes = [f"column {name!r} is not an input: {why}" for name, why in data.spec.left_out.items()]
+    notes += [
         f"{count} labelled samples are bad_data, left out and scored as wrong: {reason}"
         for reason, count in bad["reason"].value_counts(sort=True).head(5).rows()
     ]

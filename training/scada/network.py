@@ -1,6 +1,7 @@
 """MCRNet's layers: three scales of residual convolutions under a correlation attention."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -112,7 +113,7 @@ class Encoder(nn.Module):
         self.queries = nn.ModuleList(nn.Linear(2 * channels, width) for _ in shape.scales)
         sizes = (width * len(shape.scales) + 6 * channels, *shape.dense)
         self.dense = nn.Sequential()
-        for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+        for inputs, outputs in pairwise(sizes):
             self.dense.extend([nn.Dropout(0.1), nn.Linear(inputs, outputs), nn.ReLU()])
 
     def forward(self, signals: Tensor, levels: Tensor) -> Tensor:

@@ -12,8 +12,15 @@ from liftwatch.training.settings import Settings
 from liftwatch.training.task import Options, input_fields, options_for
 
 _ROUND_LENGTHS = [
-    parse_duration(text)
-    for text in ["100ms", "200ms", "500ms", "1s", "2s", "5s", "10s", "15s", "20s", "30s", "1min", "2min", "4min", "5min", "10min", "15min", "20min", "30min", "1h", "2h", "3h", "4h", "6h", "8h", "12h", "24h", "48h", "4d", "8d", "16d", "32d"]
+    parse_duration(f"{count}{unit}")
+    for unit, counts in {
+        "ms": (100, 200, 500),
+        "s": (1, 2, 5, 10, 15, 20, 30),
+        "min": (1, 2, 4, 5, 10, 15, 20, 30),
+        "h": (1, 2, 3, 4, 6, 8, 12, 24, 48),
+        "d": (4, 8, 16, 32),
+    }.items()
+    for count in counts
 ]
 _USUAL_WINDOW = parse_duration("48h")
 _ENOUGH_CELLS = 16  # A default window grows past 48 hours to hold this many readings.
@@ -45,6 +52,7 @@ def plan(frame: pl.DataFrame, settings: Settings) -> ScadaSpec:
     try:
         return ScadaSpec(
             fields=dict.fromkeys(channels, "number"),
+            left_out={name: "it does not hold numbers" for name in kinds if name not in channels},
             period=period,
             window=window,
             stride=_cells("stride", settings.stride, period) or max(1, window // 4),
