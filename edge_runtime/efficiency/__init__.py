@@ -1,0 +1,1 @@
+"""Efficiency of a rod pump system, from numbers, categories and curves."""

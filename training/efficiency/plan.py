@@ -1,0 +1,83 @@
+"""Decide from the training table how each field is read, and which values deserve doubt."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from liftwatch.edge_runtime.efficiency.curves import FEWEST_SAMPLES, mend
+from liftwatch.edge_runtime.efficiency.spec import Category, Curve, EfficiencySpec, Input, Number
+from liftwatch.edge_runtime.errors import BadData, InputError
+from liftwatch.edge_runtime.rows import Array, to_array, to_category, to_number
+from liftwatch.edge_runtime.spec import Kind
+from liftwatch.training.settings import Settings
+from liftwatch.training.task import input_fields
+
+MOST_CATEGORIES = 32  # each is a column; rarer ones have too few wells to learn from
+MOST_POINTS = 64  # resolves a stroke's first 30 harmonics
+_FLAT_SHARE = 0.2  # flat curves rarer than this are dead gauges, not a kind of well
+
+
+def plan(frame: pl.DataFrame, settings: Settings) -> EfficiencySpec:
+    """Fields with no usable value at all are left out."""
+    fields = input_fields(frame, settings, settings.target)
+    readings = {name: _readings(frame[name], kind) for name, kind in fields.items()}
+    readings = {name: values for name, values in readings.items() if values}
+    if not readings:
+        raise InputError("no input column holds a usable value; name some with --inputs")
+    fields = {name: fields[name] for name in readings}
+    inputs = {name: _PLANNERS[fields[name]](values) for name, values in readings.items()}
+    lengths = [np.median([*map(len, readings[n])]) for n in fields if fields[n] == "array"]
+    gaps = frame.select(pl.sum_horizontal(pl.col(*fields).is_null())).to_numpy()
+    return EfficiencySpec(
+        fields=fields,
+        inputs=inputs,
+        points=int(min(max(lengths, default=0), MOST_POINTS)),
+        most_missing=max(len(fields) // 2, int(np.quantile(gaps, 0.9))),
+    )
+
+
+def _readings(column: pl.Series, kind: Kind) -> list[Any]:
+    present = column.drop_nulls()
+    if kind == "number":
+        return [number for number in map(to_number, present.to_list()) if number == number]
+    if kind == "category":
+        return [text.casefold() for text in map(to_category, present.to_list()) if text]
+    curves = []
+    for cell in present:
+        with suppress(BadData):
+            if (curve := to_array(cell.to_numpy())) is not None:
+                curves.append(mend(curve))
+    return curves
+
+
+def _number(values: Sequence[float]) -> Number:
+    """Half the range beyond each end, or a twentieth of a value that hardly varied."""
+    low, high = float(min(values)), float(max(values))
+    margin = max((high - low) / 2, abs(high) / 20)
+    return Number(low - margin, high + margin)
+
+
+def _category(values: Sequence[str]) -> Category:
+    counts = Counter(sorted(values))
+    known = sorted(value for value, _ in counts.most_common(MOST_CATEGORIES))
+    return Category(known, others=len(counts) > len(known))
+
+
+def _curve(curves: Sequence[Array]) -> Curve:
+    flat = np.array([curve.min() == curve.max() for curve in curves])
+    may_be_flat = bool(flat.mean() >= _FLAT_SHARE)
+    live = [curve for curve, still in zip(curves, flat, strict=True) if may_be_flat or not still]
+    shortest = min(min(map(len, live)), MOST_POINTS) * 3 // 4
+    mean = _number([curve.mean() for curve in live])
+    return Curve(mean, max(shortest, FEWEST_SAMPLES), may_be_flat)
+
+
+_PLANNERS: dict[Kind, Callable[[Any], Input]] = {
+    "number": _number,
+    "category": _category,
+    "array": _curve,
+}

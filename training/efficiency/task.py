@@ -1,0 +1,35 @@
+"""The efficiency task and its models."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from liftwatch.training.dataset import Dataset
+from liftwatch.training.efficiency import compact, process
+from liftwatch.training.efficiency.plan import plan
+from liftwatch.training.efficiency.simulator import simulate
+from liftwatch.training.efficiency.widening import widened
+from liftwatch.training.parts import Part
+from liftwatch.training.task import Context, Options, Recipe, Task
+
+Fit = Callable[[Dataset, Any, Context], Part]
+
+
+def _fit_widened(fit: Fit, data: Dataset, options: Options, context: Context) -> Part:
+    return widened(fit(data, options, context), data, context.rng())
+
+
+def _recipe(fit: Fit, options: type[Options], *, auto: bool = True, **quick: Any) -> Recipe:
+    return Recipe(partial(_fit_widened, fit), options, auto=auto, quick=quick)
+
+
+TASK = Task(
+    plan=plan,
+    simulate=simulate,
+    models={
+        "gp": _recipe(process.fit, process.ProcessOptions, steps=5),
+        "compact": _recipe(compact.fit, compact.CompactOptions, rounds=5),
+    },
+    estimates=True,
+    wells=120,
+)
