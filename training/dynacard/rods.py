@@ -44,6 +44,9 @@ class Wells:
     seal_friction: Array  # the same in the stuffing box
     tubing_stretch: Array  # against the rods' own; small when the tubing is anchored
 
+    def take(self, index: NDArray[np.integer]) -> "Wells":
+        return Wells(**{name: values[index] for name, values in vars(self).items()})
+
     @property
     def areas(self) -> Array:
         """Cross-section of each element: [ELEMENTS, wells]."""
