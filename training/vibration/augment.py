@@ -1,10 +1,15 @@
 """Recordings as they might have been on another pump."""
 
+from typing import Annotated
+
 import numpy as np
+from msgspec import Meta
 
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.edge_runtime.vibration.waveform import band_limit
 
+Stretch = Annotated[float, Meta(ge=0, le=0.5)]
+STRETCH = 0.12
 _STEPS = 16  # Segments that share a speed share one FFT call.
 
 

@@ -11,7 +11,7 @@ from liftwatch.training.dataset import Dataset, class_weights
 from liftwatch.training.parts import Affine, Chain, Part, Pick, Softmax
 from liftwatch.training.resampling import Method, resample
 from liftwatch.training.task import Context, Options, Recipe
-from liftwatch.training.vibration.augment import replayed
+from liftwatch.training.vibration.augment import STRETCH, Stretch, replayed
 
 # A discriminant takes its training wells' scatter for the whole truth, so its probabilities
 # saturate. Softened, they keep the ranking that calibration and `unsure` need.
@@ -23,7 +23,7 @@ _LEAST_SCATTER = 0.01  # Features are logarithms: this is 1%, below any real rep
 class SpectrumOptions(Options, frozen=True):
     resample: Literal["replay", Method] = "replay"
     shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.15
-    stretch: Annotated[float, Meta(ge=0, le=0.5)] = 0.12  # of the speed, either way
+    stretch: Stretch = STRETCH
 
 
 def fit(data: Dataset, options: SpectrumOptions, context: Context) -> Part:

@@ -14,7 +14,7 @@ from liftwatch.training.network import Batch, Network, Schedule, train_network
 from liftwatch.training.parts import Chain, Part, Softmax
 from liftwatch.training.resampling import Method, resample
 from liftwatch.training.task import Context, Options, Recipe
-from liftwatch.training.vibration.augment import shifted
+from liftwatch.training.vibration.augment import STRETCH, Stretch, replayed, shifted
 from liftwatch.training.vibration.cba import DIMENSIONS, Branches, Cba, Front
 
 _EPOCH = 1024  # segments drawn, so that an epoch costs the same whatever resampling added
@@ -26,6 +26,7 @@ class StCbaOptions(Options, frozen=True):
     branches: Branches = "both"
     front: Front = "spectrogram"
     augment: bool = True
+    stretch: Stretch = STRETCH
     epochs: Annotated[int, Meta(ge=1)] = 10
 
 
@@ -56,7 +57,7 @@ def _train(network: nn.Module, x: Array, y: Array, options: StCbaOptions, contex
         return nn.functional.cross_entropy(network(batch["x"]), batch["y"], label_smoothing=0.05)
 
     def augment(batch: Tensors, rng: np.random.Generator) -> None:
-        batch["x"] = shifted(batch["x"], rng)
+        batch["x"] = shifted(replayed(batch["x"], options.stretch, rng), rng)
 
     rate = 8e-3 if context.size == "edge" else 2e-3
     schedule = Schedule(options.epochs, batch=32, rate=rate, per_epoch=_EPOCH)
