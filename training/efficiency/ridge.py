@@ -24,6 +24,9 @@ class Shortcut(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         return (z * self.slopes).sum(1, keepdim=True).float() + self.bias
 
+    def estimates(self, z: Array) -> Array:
+        return np.asarray(self(torch.tensor(z))[:, 0].numpy())
+
 
 def fit_line(z: Array, y: Array, groups: Array, rng: np.random.Generator) -> Shortcut:
     weights = well_weights(groups)

@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 from liftwatch.training.dataset import Dataset
-from liftwatch.training.efficiency import compact, process
+from liftwatch.training.efficiency import compact, ensembles, process, student
+from liftwatch.training.efficiency.learner import fit_network
 from liftwatch.training.efficiency.plan import plan
 from liftwatch.training.efficiency.simulator import simulate
+from liftwatch.training.efficiency.sizes import FusionOptions
 from liftwatch.training.efficiency.widening import widened
 from liftwatch.training.parts import Part
 from liftwatch.training.task import Context, Options, Recipe, Task
@@ -29,6 +31,17 @@ TASK = Task(
     models={
         "gp": _recipe(process.fit, process.ProcessOptions, steps=5),
         "compact": _recipe(compact.fit, compact.CompactOptions, rounds=5),
+        "pcfe": _recipe(partial(fit_network, "pcfe"), FusionOptions, epochs=1),
+        "awfe": _recipe(partial(fit_network, "awfe"), FusionOptions, epochs=1),
+        "tspe": _recipe(partial(fit_network, "tspe"), FusionOptions, epochs=1),
+        "epci": _recipe(partial(ensembles.fit_strategy, "epci"), FusionOptions, epochs=1),
+        "edea": _recipe(partial(ensembles.fit_strategy, "edea"), FusionOptions, epochs=1),
+        "meie": _recipe(
+            ensembles.fit_meie, ensembles.MeieOptions, auto=False, epochs=1, bootstraps=1
+        ),
+        "student": _recipe(
+            student.fit, student.StudentOptions, auto=False, epochs=1, bootstraps=1, lessons=200
+        ),
     },
     estimates=True,
     wells=120,
