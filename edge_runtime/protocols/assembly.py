@@ -11,21 +11,18 @@ The rules, for each well:
 - Backfill that is marked as such is assembled apart from live data.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
+from liftwatch.edge_runtime.protocols.batch import BatchKind
 from liftwatch.edge_runtime.protocols.mapping import is_array
 from liftwatch.edge_runtime.protocols.settings import Input, Limits
 from liftwatch.edge_runtime.protocols.shelf import Shelf
-from liftwatch.edge_runtime.rows import Row, Values, to_category
+from liftwatch.edge_runtime.rows import Row, Values
 
-DIGEST_BYTES = 8
-# A broker redelivers what was in flight: 20 messages by default, spread over all wells.
-_DIGESTS = 128
 # An older reading never replaces a held one, unless the held one's date is this far out.
 _WRONG_CLOCK = 30 * 86_400_000
 _LIVE, _HISTORY = "live/", "history/"
@@ -39,14 +36,13 @@ class _Last(msgspec.Struct, array_like=True, gc=False):
 
 class _Lane(msgspec.Struct, omit_defaults=True):
     last: dict[str, _Last] = {}
-    digests: bytes = b""
     closed_at: int | None = None
     # The open row: its readings, their first and latest times, and how long it waits.
     readings: dict[str, _Last] = {}
     fresh: Values = {}
     start: int = 0
     end: int = 0
-    gather: float = 0.0
+    gather: int = 0
     quiet_ticks_since: float | None = None
 
 
@@ -56,18 +52,24 @@ class Assembler:
         self._limits = limits
         self._counters = counters
 
-    def is_repeat(self, well: str, digest: bytes) -> bool:
-        """Whether this well has just had the message with this digest. Notes it if not."""
-        lane = self.shelf.edit(_LIVE + well)
-        if digest in lane.digests:
-            return True
-        lane.digests = (lane.digests + digest)[-_DIGESTS * DIGEST_BYTES :]
-        return False
+    def feed(self, parts: list[tuple[BatchKind, Row]], source: Input, now: int) -> list[Row]:
+        """One message's readings, each part from one well at one time."""
+        rows: list[Row] = []
+        for kind, part in sorted(parts, key=lambda p: (p[0] != "gone", p[1].timestamp or 0)):
+            time = now if part.timestamp is None else part.timestamp
+            if kind == "gone":
+                rows += self._forget(part.well, part.values)
+                continue
+            if (step := source.timing.repeat) and kind == "live":
+                rows += self._repeats(part.well, time, step, self._limits.rows - len(rows))
+            rows += self._add(part, time, source, _HISTORY if kind == "history" else _LIVE)
+        return rows
 
-    def add(self, row: Row, source: Input, history: bool) -> Iterator[Row]:
-        assert row.timestamp is not None
-        time = row.timestamp
-        lane = self.shelf.edit((_HISTORY if history else _LIVE) + row.well)
+    def waiting(self) -> bool:
+        return any(lane.fresh for lane in self.shelf.entries.values())
+
+    def _add(self, row: Row, time: int, source: Input, prefix: str) -> Iterator[Row]:
+        lane = self.shelf.edit(prefix + row.well)
         values = {f: v for f, v in row.values.items() if _is_news(lane, f, time, v)}
         if not values:
             return
@@ -75,17 +77,17 @@ class Assembler:
             yield from _close(row.well, lane)
         if not lane.fresh:
             lane.start = lane.end = time
-            lane.gather = source.gather_seconds
+            lane.gather = source.timing.gather
         lane.start, lane.end = min(lane.start, time), max(lane.end, time)
         lane.quiet_ticks_since = None
         self._record(lane, time, values, source)
         if not lane.gather or (lane.last and lane.fresh.keys() >= lane.last.keys()):
             yield from _close(row.well, lane)
 
-    def repeats(self, well: str, before: int, step: int, most: int) -> list[Row]:
+    def _repeats(self, well: str, before: int, step: int, most: int) -> list[Row]:
         """The held values at each multiple of `step` that passed with no reading."""
         lane = self.shelf.edit(_LIVE + well)
-        if lane.fresh and abs(before - lane.start) < lane.gather * 1000:
+        if lane.fresh and abs(before - lane.start) < lane.gather:
             return []
         rows = list(_close(well, lane))
         if lane.closed_at is not None:
@@ -95,7 +97,7 @@ class Assembler:
                 lane.closed_at = times[-1] if times else lane.closed_at
         return rows
 
-    def forget(self, well: str, fields: Iterable[str]) -> Iterator[Row]:
+    def _forget(self, well: str, fields: Iterable[str]) -> Iterator[Row]:
         """The source of these fields has died, so their values no longer hold."""
         for key in (_HISTORY + well, _LIVE + well):
             if key in self.shelf:
@@ -110,17 +112,17 @@ class Assembler:
             since = lane.quiet_ticks_since
             if since is None or seconds < since:  # The monotonic clock restarts at a reboot.
                 lane.quiet_ticks_since = seconds
-            elif seconds - since >= lane.gather:
+            elif (seconds - since) * 1000 >= lane.gather:
                 yield from _close(key.partition("/")[2], lane)
 
     def _record(self, lane: _Lane, time: int, values: Values, source: Input) -> None:
-        hold = source.hold_seconds
-        expires = None if math.isinf(hold) else time + round(hold * 1000)
+        hold = source.timing.hold
+        expires = None if hold is None else time + hold
         for field, value in values.items():
             if len(lane.fresh) >= self._limits.fields:
                 self._counters["fields_dropped"] += 1
                 continue
-            held = hold and (not is_array(value) or field in source.hold_arrays)
+            held = hold != 0 and (not is_array(value) or field in source.hold_arrays)
             lane.fresh[field] = value
             lane.readings[field] = _Last(time, value if held else None, expires)
         while len(lane.last) > self._limits.fields:
@@ -136,7 +138,7 @@ def _is_news(lane: _Lane, field: str, time: int, value: Any) -> bool:
 
 def _can_join(lane: _Lane, time: int, values: Values) -> bool:
     span = max(lane.end, time) - min(lane.start, time)
-    return span < lane.gather * 1000 and lane.fresh.keys().isdisjoint(values)
+    return span < lane.gather and lane.fresh.keys().isdisjoint(values)
 
 
 def _close(well: str, lane: _Lane) -> Iterator[Row]:
@@ -164,6 +166,5 @@ def _held(lane: _Lane, time: int, arrays: bool = False) -> Values:
 
 
 def _row(well: str, time: int, values: Values) -> Iterator[Row]:
-    case = to_category(values.pop("case", None)) or ""
     if readings := {field: value for field, value in values.items() if value is not None}:
-        yield Row(well, time, readings, case)
+        yield Row(well, time, readings)

@@ -7,6 +7,8 @@ import msgspec
 
 from liftwatch.edge_runtime.rows import Values
 
+BatchKind = Literal["live", "history", "gone"]
+
 
 class Batch(msgspec.Struct, gc=False):
     """Values by tag, all read at one time. None stands for a bad or missing reading.
@@ -18,4 +20,4 @@ class Batch(msgspec.Struct, gc=False):
     names: Mapping[str, object]
     timestamp: int | None
     values: Values
-    kind: Literal["live", "history", "gone"] = "live"
+    kind: BatchKind = "live"

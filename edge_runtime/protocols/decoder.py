@@ -1,15 +1,15 @@
 """From a topic and a payload to rows. The same calls in the same order give the same rows."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.protocols import json_text, names, shapes
-from liftwatch.edge_runtime.protocols.assembly import DIGEST_BYTES, Assembler
-from liftwatch.edge_runtime.protocols.batch import Batch
+from liftwatch.edge_runtime.protocols.assembly import Assembler
+from liftwatch.edge_runtime.protocols.batch import Batch, BatchKind
 from liftwatch.edge_runtime.protocols.mapping import Mapper, Tags, check_same_well
+from liftwatch.edge_runtime.protocols.recent import Recent
 from liftwatch.edge_runtime.protocols.settings import Input, Limits
 from liftwatch.edge_runtime.protocols.sparkplug.listener import Listener
 from liftwatch.edge_runtime.rows import Row, to_category, to_millis
@@ -33,7 +33,8 @@ class Decoder:
         self._limits = limits or Limits()
         self._assembler = Assembler(self._limits, self.counters)
         self._sparkplug = Listener(self._limits, self.counters)
-        self._shelves = (self._assembler.shelf, *self._sparkplug.shelves)
+        self._recent = Recent(self.counters)
+        self._shelves = (self._assembler.shelf, self._recent.shelf, *self._sparkplug.shelves)
         self._patterns = [names.topic_regex(source.topic) for source in self._inputs]
         self.set_tags({})
 
@@ -57,7 +58,7 @@ class Decoder:
                 f"over {limits.message_bytes:,} bytes: send less or raise limits.message_bytes"
             )
         if route.direct is None:
-            return self._assemble(route, self._batches(route, topic, payload, now), payload, now)
+            return self._convert(route, topic, payload, now)
         document = json_text.parse(payload, limits)
         if type(document) is not list:
             return [self._row(route.direct, document)]
@@ -66,11 +67,11 @@ class Decoder:
 
     def tick(self, seconds: float) -> list[Row]:
         """Close the rows that have waited long enough. `seconds` is any monotonic clock."""
-        return list(self._assembler.tick(seconds))
+        return [_with_case(row) for row in self._assembler.tick(seconds)]
 
     def waiting(self) -> bool:
         """Whether a row is half assembled. While none is, `tick` does nothing."""
-        return any(lane.fresh for lane in self._assembler.shelf.entries.values())
+        return self._assembler.waiting()
 
     def requests(self) -> list[tuple[str, bytes]]:
         """Rebirth requests that have come due since the last call."""
@@ -110,8 +111,7 @@ class Decoder:
             check_same_well(well, named)
         if len(values) > self._limits.fields:
             raise self._too_many_fields()
-        case = to_category(values.pop("case")) or "" if "case" in values else ""
-        return Row(well, None if time is None else to_millis(time), values, case)
+        return _with_case(Row(well, None if time is None else to_millis(time), values))
 
     def _batches(self, route: _Route, topic: str, payload: bytes, now: int) -> list[Batch]:
         source = route.source
@@ -122,45 +122,29 @@ class Decoder:
             return [shapes.one_tag(tag, json_text.parse_bare(payload, self._limits))]
         return list(shapes.SHAPES[source.format](json_text.parse(payload, self._limits)))
 
-    def _assemble(self, route: _Route, batches: list[Batch], payload: bytes, now: int) -> list[Row]:
-        # Everything that can refuse the message comes before the first change of state.
+    def _convert(self, route: _Route, topic: str, payload: bytes, now: int) -> list[Row]:
         source = route.source
+        parts = self._map(route, self._batches(route, topic, payload, now))
+        if _is_whole(source):
+            return [_with_case(row) for _, row in parts]
+        # A message with no time in it is always news, and so is a birth: it undoes a death.
+        dated = any(row.timestamp is not None for _, row in parts)
+        born = source.format == "sparkplug" and "BIRTH/" in topic
+        if dated and not born and self._recent.is_repeat(topic, payload):
+            return []
+        return [_with_case(row) for row in self._assembler.feed(parts, source, now)]
+
+    def _map(self, route: _Route, batches: list[Batch]) -> list[tuple[BatchKind, Row]]:
         parts = [
             (batch.kind, Row(well, batch.timestamp, values))
             for batch in batches
             for well, values in route.mapper.split(batch, route.names).items()
         ]
-        self._check_rows(len({(row.well, row.timestamp) for _, row in parts}))
+        whole = _is_whole(route.source)
+        self._check_rows(len(parts if whole else {(r.well, r.timestamp) for _, r in parts}))
         if any(len(row.values) > self._limits.fields for kind, row in parts if kind != "gone"):
             raise self._too_many_fields()
-        if _is_whole(source):
-            for _, row in parts:
-                row.case = to_category(row.values.pop("case", None)) or ""
-            return [row for _, row in parts]
-        repeated = self._repeated(route, payload, [row for _, row in parts])
-        rows: list[Row] = []
-        for kind, row in sorted(
-            parts, key=lambda part: (part[0] != "gone", part[1].timestamp or 0)
-        ):
-            if row.well in repeated:
-                continue
-            if kind == "gone":
-                rows += self._assembler.forget(row.well, row.values)
-                continue
-            row.timestamp = now if row.timestamp is None else row.timestamp
-            if source.repeat and kind == "live":
-                room = self._limits.rows - len(rows)
-                rows += self._assembler.repeats(row.well, row.timestamp, source.repeat * 1000, room)
-            rows += self._assembler.add(row, source, kind == "history")
-        return rows
-
-    def _repeated(self, route: _Route, payload: bytes, rows: list[Row]) -> set[str]:
-        """The wells that have had this message. One with no time in it is always news."""
-        wells = dict.fromkeys(row.well for row in rows if row.timestamp is not None)
-        digest = hashlib.sha256(repr(route.names).encode() + payload).digest()[:DIGEST_BYTES]
-        repeated = {well for well in wells if self._assembler.is_repeat(well, digest)}
-        self.counters.update({"repeats": 1} if repeated else {})
-        return repeated
+        return parts
 
     def _check_rows(self, count: int) -> None:
         if count > self._limits.rows:
@@ -171,10 +155,16 @@ class Decoder:
 
 
 def _is_whole(source: Input) -> bool:
-    return source.format == "rows" and not (source.gather_seconds or source.hold_seconds)
+    return source.format == "rows" and source.timing.gather == source.timing.hold == 0
 
 
 def _direct_well(source: Input, mapper: Mapper, found: Mapping[str, str]) -> str | None:
     if "well" in found and _is_whole(source) and mapper.changes_nothing(found["well"]):
         return names.well_name(found["well"])
     return None
+
+
+def _with_case(row: Row) -> Row:
+    if "case" in row.values:
+        row.case = to_category(row.values.pop("case")) or ""
+    return row

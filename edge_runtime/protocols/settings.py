@@ -1,21 +1,22 @@
 """The parts of gateway.toml that say what devices send. docs/inputs.md explains each key."""
 
-import math
-from typing import Annotated, Literal
+import functools
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from liftwatch.edge_runtime.durations import parse_duration
+from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.protocols import names, units
 
 Count = Annotated[int, msgspec.Meta(gt=0)]
-Seconds = Annotated[float, msgspec.Meta(ge=0)]
 Format = Literal[
     "rows", "tag", "kepware", "telegraf", "neuron", "thingsboard", "thin-edge", "sparkplug"
 ]
 
 _DEFAULT_TOPICS = {"rows": "wells/{well}/telemetry", "sparkplug": "spBv1.0/#"}
 # Sparkplug and Kepware send a tag only when it changes, and say so when they lose it.
-_DEFAULT_HOLD = {"rows": 0.0, "sparkplug": math.inf, "kepware": math.inf}
+_DEFAULT_HOLD = {"rows": "0", "sparkplug": "forever", "kepware": "forever"}
 
 
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,7 +49,15 @@ class Tag(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
         return self.scale * scale, self.offset * scale + offset
 
 
-class Input(msgspec.Struct, forbid_unknown_fields=True):
+class Timing(NamedTuple):
+    """In milliseconds. A `hold` of None lasts until a bad reading or a death."""
+
+    gather: int
+    hold: int | None
+    repeat: int
+
+
+class Input(msgspec.Struct, forbid_unknown_fields=True, dict=True):
     """One `[[input]]` table. A key left out takes its format's default."""
 
     format: Format = "rows"
@@ -57,10 +66,10 @@ class Input(msgspec.Struct, forbid_unknown_fields=True):
     well: str = ""
     wells: dict[str, str] = {}
     tags: dict[str, str | Tag] = {}
-    gather: Annotated[float, msgspec.Meta(ge=0, le=86_400)] | None = None
-    hold: Seconds | None = None
+    gather: str = ""
+    hold: str = ""
     hold_arrays: list[str] = []
-    repeat: Annotated[int, msgspec.Meta(ge=0)] = 0
+    repeat: str = "0"
     rebirth: bool = False
 
     def __post_init__(self) -> None:
@@ -75,17 +84,20 @@ class Input(msgspec.Struct, forbid_unknown_fields=True):
         if self.format == "kepware" and not (self.tag or self.well or "well" in captured):
             self.tag = "{channel}.{well}.{field}"
         names.tag_regex(self.tag)
+        try:
+            timing = self.timing
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        if timing.repeat and timing.hold == 0:
+            raise ValueError('`repeat` repeats held values, so it needs a `hold` such as "1h"')
 
-    @property
-    def gather_seconds(self) -> float:
-        if self.gather is not None:
-            return self.gather
-        # Longer than one scan of a controller, shorter than a rod pump's fastest stroke.
-        return 0.0 if self.format == "rows" else 2.0
-
-    @property
-    def hold_seconds(self) -> float:
-        return _DEFAULT_HOLD.get(self.format, 3600.0) if self.hold is None else self.hold
+    @functools.cached_property
+    def timing(self) -> Timing:
+        # Two seconds: longer than a controller's scan, shorter than a rod pump's fastest stroke.
+        gather = self.gather or ("0" if self.format == "rows" else "2s")
+        hold = self.hold or _DEFAULT_HOLD.get(self.format, "1h")
+        held = None if hold == "forever" else parse_duration(hold)
+        return Timing(parse_duration(gather), held, parse_duration(self.repeat))
 
 
 class NodeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -8,7 +8,7 @@ import msgspec
 
 T = TypeVar("T")
 
-# 5,000 wells of 50 tags take about 20 MiB.
+# 5,000 wells of 60 tags take about 20 MiB.
 _BYTES = 24 * 2**20
 _FORMAT = 1
 

@@ -54,7 +54,7 @@ class Release(msgspec.Struct, frozen=True):
     kind: Kind
     name: Name
     target: Target
-    number: Annotated[int, msgspec.Meta(gt=0, lt=2**63)]
+    number: Annotated[int, msgspec.Meta(gt=0, lt=2**53)]
     sha256: str
     size: Annotated[int, msgspec.Meta(ge=0)]
     pieces: tuple[str, ...]
@@ -77,6 +77,10 @@ class _Offer(msgspec.Struct):
     format: int
     release: str
     signature: bytes
+
+
+def targets_of(gateway: str, groups: list[str]) -> list[str]:
+    return ["all", f"gateway:{gateway}", *(f"group:{group}" for group in groups)]
 
 
 def offer_topic(target: str, kind: str, name: str) -> str:

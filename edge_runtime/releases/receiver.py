@@ -19,7 +19,7 @@ from liftwatch.edge_runtime.releases.envelope import Release, Trust
 _WINDOW = 4
 _LEDGER, _PIECE = "releases/1/ledger", "releases/1/piece/"
 _ORDER = ("wells", "model", "shadow", "history")  # History is of use only once its model is there.
-_UNTRUSTED = "untrusted"
+UNTRUSTED = "untrusted"
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):
@@ -42,7 +42,7 @@ class Receiver:
     ) -> None:
         saved = saved or {}
         self._trust = trust
-        self._targets = ["all", f"gateway:{gateway}", *(f"group:{g}" for g in trust.groups)]
+        self._targets = envelope.targets_of(gateway, trust.groups)
         self._ledger = msgspec.json.decode(saved.get(_LEDGER, b"{}"), type=_Ledger)
         self._pieces = {k.removeprefix(_PIECE): v for k, v in saved.items() if k.startswith(_PIECE)}
         self._changes: dict[str, bytes | None] = {}
@@ -70,7 +70,7 @@ class Receiver:
                 self._offer(topic, envelope.verify(payload, self._trust.keys))
             except InputError as error:
                 # One line for all of these, so that a stranger cannot fill the status.
-                self._report(_UNTRUSTED, Outcome(0, "refused", f"{topic:.200}: {error}"))
+                self._report(UNTRUSTED, Outcome(0, "refused", f"{topic:.200}: {error}"))
 
     def ready(self) -> list[tuple[Release, bytes]]:
         """Complete releases with their content. Install each, then call `finish`."""
@@ -88,7 +88,7 @@ class Receiver:
         """Record that a release was installed, or why it was not. It is not fetched again."""
         if not error:
             self._ledger.installed[release.subject] = release.number
-            self._ledger.outcomes.pop(_UNTRUSTED, None)
+            self._ledger.outcomes.pop(UNTRUSTED, None)
         self._ledger.seen[release.topic] = release.number
         if self._pending.get(release.subject) == release:
             del self._pending[release.subject]

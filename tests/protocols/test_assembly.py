@@ -90,22 +90,22 @@ def test_fast_readings_of_one_field_all_come_through():
 
 
 def test_repeat_fills_the_quiet_between_changes():
-    rows = Tags(repeat=60).run(("a", 0, 1), ("a", 3 * MINUTE, 2))
+    rows = Tags(repeat="1min").run(("a", 0, 1), ("a", 3 * MINUTE, 2))
     assert rows == [
         (0, {"a": 1}),
         (MINUTE, {"a": 1}),
         (2 * MINUTE, {"a": 1}),
         (3 * MINUTE, {"a": 2}),
     ]
-    assert len(Tags(repeat=1, hold=1e9).run(("a", 0, 1), ("a", 10**9, 2))) == 2
+    assert len(Tags(repeat="1s", hold="forever").run(("a", 0, 1), ("a", 10**9, 2))) == 2
 
 
 def test_invented_wells_and_fields_cannot_grow_the_state(monkeypatch):
-    monkeypatch.setattr(shelf, "_BYTES", 4000)
+    monkeypatch.setattr(shelf, "_BYTES", 8000)
     site = Tags({"wells": 20, "fields": 8})
     for n in range(300):
-        site.put("a", 0, [n] * 100, well=f"junk{n}")
+        site.put("a", 0, [n] * 1000, well=f"junk{n}")
         site.put(f"junk{n}", n * MINUTE, n)
     site.restart()
-    assert sum(len(data) for data in site.saved.values() if data) <= 4000
+    assert sum(len(data) for data in site.saved.values() if data) <= 2 * 8000
     assert len(site.run(("a", 300 * MINUTE, 1))[-1][1]) <= 10

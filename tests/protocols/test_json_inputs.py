@@ -216,6 +216,8 @@ def test_a_message_that_names_no_well_is_refused():
         ({"format": "tag", "topic": "a/{well}"}, "name the tag"),
         ({"topic": "a/#/b"}, "whole level"),
         ({"topic": "{well}/{well}"}, "name of its own"),
+        ({"hold": "soon"}, "length of time"),
+        ({"repeat": "1min"}, "needs a `hold`"),
         ({"rebirth": True}, "sparkplug"),
         ({"tags": {"a": {"convert": "psi -> mm"}}}, "a pressure"),
         ({"tags": {"a": {"convert": "furlong -> m"}}}, "units from"),

@@ -1,12 +1,12 @@
 """One Sparkplug payload's metrics, as batches of named values."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from liftwatch.edge_runtime.errors import InputError
-from liftwatch.edge_runtime.protocols.batch import Batch
+from liftwatch.edge_runtime.protocols.batch import Batch, BatchKind
 from liftwatch.edge_runtime.protocols.settings import Limits
 from liftwatch.edge_runtime.protocols.shapes import check_tag
 from liftwatch.edge_runtime.protocols.sparkplug import codec, schema
@@ -39,7 +39,7 @@ class Reader:
     def batches(self, payload: Any, names: dict[str, str]) -> list[Batch]:
         batches: list[Batch] = []
         for metric, values in self._walk(payload.metrics, "", 1):
-            kind: Literal["live", "history"] = "history" if metric.is_historical else "live"
+            kind: BatchKind = "history" if metric.is_historical else "live"
             # A birth states what is true now, though each metric is dated by its last change.
             own = 0 if self.born and kind == "live" and payload.timestamp else metric.timestamp
             time = to_millis(own or payload.timestamp) if own or payload.timestamp else None
