@@ -1,0 +1,198 @@
+"""Rows and time in; diagnoses, alarms and notices out. No I/O and no clock."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from liftwatch.edge_runtime.diagnosis import Diagnosis
+from liftwatch.edge_runtime.durations import parse_duration
+from liftwatch.edge_runtime.gateway.alarms import Alarm
+from liftwatch.edge_runtime.gateway.duty import PLAIN, Duty, Lineup
+from liftwatch.edge_runtime.gateway.settings import Settings
+from liftwatch.edge_runtime.gateway.status import LinkNotice, Notice
+from liftwatch.edge_runtime.gateway.watch import EVERYTHING
+from liftwatch.edge_runtime.protocols import names
+from liftwatch.edge_runtime.rows import Row, to_number
+from liftwatch.edge_runtime.sampler import Sample
+
+Batch = dict[str, list[Row]]  # by well, in order of arrival
+_SETTLED_ROWS = 3
+_SILENT_STEPS = 3
+_encode = msgspec.json.Encoder().encode
+
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes
+    retain: bool
+    content: Diagnosis | Alarm | Notice | LinkNotice
+
+
+class Well(msgspec.Struct, array_like=True):
+    serial: int  # in order of first appearance
+    rows: int = 0
+    times: list[int] = []  # of the last three rows
+    silent: bool = False
+    notice: Notice | None = None
+
+    def clock(self) -> int:
+        """The well's present, which one wrong date does not move."""
+        return sorted(self.times)[(len(self.times) - 1) // 2] if self.times else 0
+
+
+class Site(msgspec.Struct):
+    """The state that belongs to no one well."""
+
+    serial: int = 0
+    lost: bool = False
+
+
+@functools.lru_cache(maxsize=20_000)
+def topic_of(template: str, gateway: str, well: str = "", model: str = "") -> str:
+    levels = {"gateway": gateway, "well": well, "model": model}
+    return names.fill(template, {key: names.topic_level(name) for key, name in levels.items()})
+
+
+class Core:
+    def __init__(self, settings: Settings, lineup: Lineup, counters: Counter[str]) -> None:
+        self._settings, self._table, self._counters = settings, lineup.wells, counters
+        lateness, output = parse_duration(settings.lateness), settings.output
+        self._heartbeat = parse_duration(output.heartbeat) if output.changes_only else None
+        self.duties = [Duty(name, lineup, settings, lateness) for name in lineup.models]
+        self.site = Site()
+        self.wells: dict[str, Well] = {}
+        self.changed: set[str] = set()  # wells touched since the last checkpoint
+        self.forgotten: set[str] = set()
+
+    def feed(self, batch: Batch, now: int) -> list[Message]:
+        """`now`, in epoch milliseconds, paces heartbeats for rows that have no time."""
+        out: list[Message] = []
+        batch = {name: rows for name, rows in batch.items() if self._take(name, batch, out)}
+        if self.site.lost and batch:
+            out += self.set_lost(False)
+        for duty in self.duties:
+            for sample, diagnosis in duty.run(batch):
+                self._judge(duty, sample, diagnosis, now, out)
+        return out
+
+    def set_silent(self, wells: Iterable[str]) -> list[Message]:
+        out = []
+        for name in wells:
+            self.wells[name].silent = True
+            self.changed.add(name)
+            out += self._notify(name)
+        return out
+
+    def set_lost(self, lost: bool) -> list[Message]:
+        self.site.lost = lost
+        return [self._message(LinkNotice(self._settings.name, lost))]
+
+    def patience(self, name: str) -> float:
+        """Seconds after which a well is silent. One that reports seldom gets a few of its steps."""
+        given = parse_duration(self._table.get(name, PLAIN).silence or self._settings.silence)
+        steps = [abs(b - a) for a, b in itertools.pairwise(self.wells[name].times)]
+        step = min(steps) if len(steps) > 1 else 0
+        return max(given, _SILENT_STEPS * step) / 1000 if given else math.inf
+
+    def retained(self) -> list[Message]:
+        """Every alarm and notice as it stands, for a broker that has forgotten them."""
+        alarms = [w.tracker.published for duty in self.duties for w in duty.watches.values()]
+        notices = [well.notice for well in self.wells.values()]
+        lost = [LinkNotice(self._settings.name, True)] if self.site.lost else []
+        return [self._message(each) for each in (*alarms, *notices, *lost) if each]
+
+    def with_running(self, name: str, rows: Iterable[Row]) -> Iterator[Row]:
+        """Apply the settings' rule for whether the pump is on."""
+        rule = self._table.get(name, PLAIN).running or self._settings.running
+        for row in rows:
+            if rule and row.values.get("running") is None:
+                reading = to_number(row.values.get(rule.field))
+                if not math.isnan(reading):
+                    row.values["running"] = reading > rule.above
+            yield row
+
+    def admit(self, name: str, busy: Container[str] = ()) -> Well | None:
+        """At the limit, a stray name or a silent well makes room. A working well never does."""
+        if len(self.wells) >= self._settings.limits.wells:
+            spare = (n for n, w in self.wells.items() if w.rows < _SETTLED_ROWS or w.silent)
+            if (leaving := next((n for n in spare if n not in busy), None)) is None:
+                return None
+            self._forget(leaving)
+        self.site.serial += 1
+        self.changed.add(name)
+        return self.wells.setdefault(name, Well(self.site.serial))
+
+    def _forget(self, name: str) -> None:
+        del self.wells[name]
+        for duty in self.duties:
+            duty.forget(name)
+        self.forgotten.add(name)
+        self.changed.discard(name)
+        self._counters["wells_dropped"] += 1
+
+    def _take(self, name: str, batch: Batch, out: list[Message]) -> bool:
+        rows = batch[name]
+        if (well := self.wells.get(name) or self.admit(name, batch)) is None:
+            self._counters["rows_dropped"] += len(rows)
+            return False
+        self.changed.add(name)
+        well.rows += len(rows)
+        for row in rows[-3:]:
+            if row.timestamp is not None:
+                well.times = [*well.times[-2:], row.timestamp]
+        if self._settings.running or name in self._table:
+            rows[:] = self.with_running(name, rows)
+        if well.silent:
+            well.silent = False
+            out += self._notify(name)
+        return True
+
+    def _judge(
+        self, duty: Duty, sample: Sample, diagnosis: Diagnosis, now: int, out: list[Message]
+    ) -> None:
+        name, time = sample.well, sample.timestamp
+        watch = duty.watches[name]
+        news = watch.tracker.order.is_news(diagnosis, time)
+        if self._heartbeat is None or (
+            (news or time is None)
+            and watch.worth_sending(diagnosis, now if time is None else time, self._heartbeat)
+        ):
+            topic = topic_of(self._settings.topics.diagnosis, self._settings.name, name, duty.name)
+            out.append(Message(topic, _encode(diagnosis), False, diagnosis))
+        self._counters["diagnoses"] += 1
+        if not news:
+            return
+        policy = duty.terms(name).policy
+        if alarm := watch.tracker.update(diagnosis, time, policy):
+            out.append(self._message(alarm))
+        if diagnosis.status != "stopped":
+            usable = sample.prepared if diagnosis.status != "bad_data" else None
+            dead = usable.dead if usable else sorted({*watch.dead, EVERYTHING})
+            if watch.note_dead(dead, policy.confirmations):
+                out += self._notify(name)
+
+    def _notify(self, name: str) -> list[Message]:
+        well = self.wells[name]
+        dead = {duty.name: duty.watches[name].dead for duty in self.duties if name in duty.watches}
+        fields = sorted(set().union(*dead.values()) - {EVERYTHING})
+        unusable = [model for model, found in dead.items() if EVERYTHING in found]
+        notice = Notice(name, well.silent, fields, unusable)
+        if notice == (well.notice or Notice(name)):
+            return []
+        well.notice = notice
+        return [self._message(notice)]
+
+    def _message(self, content: Alarm | Notice | LinkNotice) -> Message:
+        topics, gateway = self._settings.topics, self._settings.name
+        if isinstance(content, Alarm):
+            topic = topic_of(topics.alarm, gateway, content.well, content.model)
+        elif isinstance(content, Notice):
+            topic = topic_of(topics.notice, gateway, content.well)
+        else:
+            topic = topic_of(topics.link, gateway)
+        return Message(topic, _encode(content), True, content)

@@ -1,0 +1,163 @@
+"""The core made durable.
+
+Each commit appends the rows taken since the last one to a journal, beside the results that the
+broker has not yet confirmed. A checkpoint saves the core and empties the journal. Starting is
+loading the checkpoint and feeding the journal to the core again, with its results thrown away.
+"""
+
+import contextlib
+import time
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from liftwatch.edge_runtime.durations import parse_duration
+from liftwatch.edge_runtime.gateway import checkpoint
+from liftwatch.edge_runtime.gateway.checkpoint import Change
+from liftwatch.edge_runtime.gateway.core import Batch, Core, Message
+from liftwatch.edge_runtime.gateway.duty import Lineup
+from liftwatch.edge_runtime.gateway.history import History, decode_rows, encode_rows
+from liftwatch.edge_runtime.gateway.link import Delivery
+from liftwatch.edge_runtime.gateway.outbox import Outbox
+from liftwatch.edge_runtime.gateway.settings import Settings
+from liftwatch.edge_runtime.gateway.store import CannotWrite, Store
+from liftwatch.edge_runtime.packing import pack, unpack
+from liftwatch.edge_runtime.rows import Row
+
+# A checkpoint is due when the journal would take this long to replay, or holds this much.
+_REPLAY_SECONDS, _JOURNAL_BYTES = 2.0, 2**22
+# More than any broker keeps in flight by default: Mosquitto 20, EMQX 32, AWS IoT 100.
+_RECEIPTS = 4096
+_WINDOWS_KEPT = 1.5  # the open window, and the last closed one, which backfill may reopen
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    feeds: list[tuple[int, dict[str, bytes]]] = []  # the time, and each well's encoded rows
+    receipts: list[int] = []
+    counters: dict[str, int] = {}
+
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Entry).decode
+
+
+class Ledger:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.store, self._settings = store, settings
+        self.counters: Counter[str] = Counter()
+        self.outbox = Outbox(store, settings.limits.outbox_bytes, self.counters)
+        self.checkpoint_due = False
+        self._history = History(store)
+        self._receipts: deque[int] = deque(maxlen=_RECEIPTS)
+        self._entry = _Entry()
+        self._others: dict[tuple[str, str], bytes | None] = {}
+        self._seconds = self._bytes = 0.0
+
+    def start(self, lineup: Lineup, replayed: Callable[[list[Message]], object]) -> None:
+        """Build the core from the disk. With another `lineup`, checkpoint first."""
+        self.core = Core(self._settings, lineup, self.counters)
+        checkpoint.restore(self.core, self.store.load, self._history.rows)
+        self.checkpoint_due = bool(self.core.changed)
+        self._receipts.clear()
+        for _, data in self.store.load("ledger"):
+            self._replay(unpack(data, _Entry), replayed)
+        for data in self.store.journal():
+            self._replay(_decode(data), replayed)
+
+    def _replay(self, entry: _Entry, replayed: Callable[[list[Message]], object]) -> None:
+        for now, chunks in entry.feeds:
+            batch = {well: decode_rows(chunk) for well, chunk in chunks.items()}
+            replayed(self._apply(batch, chunks, now))
+        self._receipts += entry.receipts
+        self.counters.clear()
+        self.counters.update(entry.counters)
+
+    def is_repeat(self, delivery: Delivery, topic: str) -> bool:
+        """Whether the broker sends this again only because our acknowledgement was lost."""
+        receipt = delivery.mid << 32 | zlib.crc32(delivery.payload, zlib.crc32(topic.encode()))
+        if delivery.dup and receipt in self._receipts:
+            return True
+        self._receipts.append(receipt)
+        self._entry.receipts.append(receipt)
+        return False
+
+    def feed(self, batch: Batch, now: int) -> list[Message]:
+        chunks = {well: encode_rows(rows) for well, rows in batch.items()}
+        self._entry.feeds.append((now, chunks))
+        return self._apply(batch, chunks, now)
+
+    def _apply(self, batch: Batch, chunks: dict[str, bytes], now: int) -> list[Message]:
+        began = time.thread_time()
+        messages = self.core.feed(batch, now)
+        for name, chunk in chunks.items():
+            self._bytes += len(chunk)
+            if (well := self.core.wells.get(name)) and well.times:
+                self._history.add(name, batch[name], chunk, well.clock())
+        self._seconds += time.thread_time() - began
+        self.checkpoint_due |= self._seconds > _REPLAY_SECONDS or self._bytes > _JOURNAL_BYTES
+        return messages
+
+    def keep(self, changes: Iterable[Change]) -> None:
+        """Save these with the next commit."""
+        self._others.update(((space, key), data) for space, key, data in changes)
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self._entry.feeds or self._others or self.checkpoint_due or self.outbox.dirty)
+
+    def commit(self) -> None:
+        """Put everything on disk, or raise CannotWrite and leave it all for the next attempt."""
+        entry, full = self._entry, self.checkpoint_due
+        entry.counters = self.counters
+        with self.store.transaction():
+            written = self.outbox.write()
+            self.store.save((*key, data) for key, data in self._others.items())
+            if full:
+                self._checkpoint()
+            else:
+                self.store.append_journal(data := _encode(entry))
+        written()
+        self._entry, self._others = _Entry(), {}
+        if full:
+            self._history.clear()
+            self.core.changed, self.core.forgotten = set(), set()
+            self.checkpoint_due, self._seconds, self._bytes = False, 0.0, 0.0
+        else:  # Refused messages add no rows, yet they too lengthen the journal.
+            self._bytes += 0 if entry.feeds else len(data)
+            self.checkpoint_due = self._bytes > _JOURNAL_BYTES
+
+    def make_room(self) -> None:
+        """On a full disk, free the pages of results that have since been delivered."""
+        with contextlib.suppress(CannotWrite):
+            self.store.reclaim()
+            with self.store.transaction():
+                written = self.outbox.write(trim_only=True)
+            written()
+
+    def _checkpoint(self) -> None:
+        store, core = self.store, self.core
+        spaces, in_use = store.spaces(), checkpoint.spaces(core)
+        for space in spaces:
+            if space.startswith(checkpoint.PER_MODEL) and space not in in_use:
+                store.drop_space(space)
+        for name in core.forgotten:
+            store.drop_well(name, [s for s in spaces if s.startswith(checkpoint.PER_WELL)])
+            self._history.forget(name)
+        store.save(checkpoint.changes(core))
+        windows = [runner.window for duty in core.duties for runner in duty.runners()]
+        keep = max([parse_duration(self._settings.history), *(w * _WINDOWS_KEPT for w in windows)])
+        self._history.write(int(keep))
+        self.counters["history_dropped"] += store.cap_history(self._settings.limits.history_bytes)
+        store.save([("ledger", "", pack(_Entry([], list(self._receipts), self.counters)))])
+        store.clear_journal()
+
+    def seed(self, rows: Iterable[Row]) -> None:
+        """Put `rows` before the history. Call it between a checkpoint and `start`."""
+        core = self.core
+        admitted = (row for row in rows if row.well in core.wells or core.admit(row.well))
+        windows = [s for s in checkpoint.spaces(core) if s.startswith("window/")]
+        with self.store.transaction():
+            wells = self._history.seed(admitted)
+            self._checkpoint()
+            self.store.save((space, well, None) for space in windows for well in wells)

@@ -1,0 +1,46 @@
+"""Who has stopped talking, by the monotonic clock: one well, or the link to all of them."""
+
+from collections.abc import Iterable
+
+from liftwatch.edge_runtime.gateway.core import Core, Message
+
+_BROKER_GRACE = 60.0  # seconds: longer than a broker's restart or a modem's redial
+_LONGEST_PAUSE = 10.0  # between looks at a large fleet
+_WELLS_A_SECOND = 100  # keeps the looks under a thousandth of a core
+
+
+class Silence:
+    def __init__(self, now: float) -> None:
+        self._heard: dict[str, float] = {}
+        # A well cannot be blamed for the time before this: the daemon or the link was down.
+        self._listening_since = self._last_heard = self._last_online = self._next_look = now
+
+    def heard(self, wells: Iterable[str], now: float) -> None:
+        self._last_heard = now
+        for well in wells:
+            self._heard[well] = now
+
+    def look(self, core: Core, online: bool, now: float) -> list[Message]:
+        """The notices that are due."""
+        if online:
+            self._last_online = now
+        if core.site.lost or not online:
+            self._listening_since = now
+            overdue = not core.site.lost and now - self._last_online > _BROKER_GRACE
+            return core.set_lost(True) if overdue and core.wells else []
+        if now < self._next_look:
+            return []
+        self._next_look = now + min(len(core.wells) / _WELLS_A_SECOND, _LONGEST_PAUSE)
+        self._heard = {name: self._heard.get(name, 0.0) for name in core.wells}
+        used = {
+            name: (now - max(self._heard[name], self._listening_since)) / core.patience(name)
+            for name, well in core.wells.items()
+            if not well.silent
+        }
+        if not (silent := [name for name, share in used.items() if share >= 1]):
+            return []
+        # Wells do not report in step, so those cut off with it are only part of the way there.
+        together = sum(share >= 0.5 for share in used.values()) > 1
+        if together and now - self._last_heard >= core.patience(silent[0]) / 2:
+            return core.set_lost(True)
+        return core.set_silent(silent)
