@@ -72,7 +72,7 @@ def r2(estimates: Array, y: Array) -> float:
 
 
 def dea_weights(scores: list[float]) -> Tensor:
-    """All learners consume the same inputs, so each one's DEA efficiency is its R² over the best."""
+    """Learners all consume the same inputs, so DEA efficiency is R² over the best R²."""
     efficiency = torch.tensor(scores).clamp(min=0) + 1e-12
     return efficiency / efficiency.sum()
 
