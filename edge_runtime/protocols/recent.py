@@ -8,25 +8,31 @@ import msgspec
 from liftwatch.edge_runtime.protocols.shelf import Shelf
 
 _DIGEST_BYTES = 8
-# A broker redelivers what was in flight: 20 messages by default, some hundreds when tuned.
-_MESSAGES = 2048
+# Some 2,000 messages: a sender repeats what was in flight, which is hundreds at most. They are
+# kept in pages, so that a commit writes only the last page to flash.
+_PAGES, _PAGE_BYTES = 16, 128 * _DIGEST_BYTES
 
 
-class _Ring(msgspec.Struct):
+class _Page(msgspec.Struct):
     digests: bytes = b""
 
 
 class Recent:
     def __init__(self, counters: Counter[str]) -> None:
-        self.shelf = Shelf("recent", _Ring, 1, counters)
+        self.shelf = Shelf("recent", _Page, _PAGES + 1, counters)
         self._counters = counters
 
     def is_repeat(self, topic: str, payload: bytes) -> bool:
         """Notes the message if it is not."""
         digest = hashlib.sha256(topic.encode() + b"\0" + payload).digest()[:_DIGEST_BYTES]
-        ring = self.shelf.edit("")
-        if digest in ring.digests:
+        pages = self.shelf.entries
+        if any(digest in page.digests for page in pages.values()):
             self._counters["repeats"] += 1
             return True
-        ring.digests = ring.digests[-(_MESSAGES - 1) * _DIGEST_BYTES :] + digest
+        last = max(map(int, pages), default=0)
+        page = self.shelf.edit(str(last))
+        page.digests += digest
+        if len(page.digests) >= _PAGE_BYTES:
+            self.shelf.remove(str(last - _PAGES))
+            self.shelf.edit(str(last + 1))
         return False

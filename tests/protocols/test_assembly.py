@@ -100,6 +100,17 @@ def test_repeat_fills_the_quiet_between_changes():
     assert len(Tags(repeat="1s", hold="forever").run(("a", 0, 1), ("a", 10**9, 2))) == 2
 
 
+def test_repeats_are_known_for_two_thousand_messages_and_cheap_to_save():
+    site = Tags()
+    for n in range(3000):
+        site.put("a", n * MINUTE, n)
+    site.restart()
+    assert site.run(("a", 1000 * MINUTE, 1000)) == []
+    site.put("a", 3000 * MINUTE, 1)
+    assert sum(map(len, site.decoder.changes().values())) < 2000
+    assert sum(len(data) for data in site.saved.values() if data) < 25_000
+
+
 def test_invented_wells_and_fields_cannot_grow_the_state(monkeypatch):
     monkeypatch.setattr(shelf, "_BYTES", 8000)
     site = Tags({"wells": 20, "fields": 8})
