@@ -34,7 +34,7 @@ __all__ = [
     "train",
 ]
 
-# A path, several paths, a polars or pandas frame, or a table that was already read.
+# A path, a polars or pandas frame, or a list of them.
 Source = Any
 
 
@@ -55,7 +55,7 @@ def train(
     except msgspec.ValidationError as error:
         raise InputError(f"settings: {error}") from None
     recipes_for(task, load_task(task), chosen)
-    table = source if isinstance(source, Table) else read(source, task, reading)
+    table = read(source, task, reading, classes=[chosen.healthy])
 
     def target(spec: Any) -> pl.DataFrame:
         return read(Path(str(chosen.adapt_to)), task, reading, fields=spec.fields).frame
@@ -86,17 +86,9 @@ def load(source: Model | Run | Path | str) -> Model:
 
 def table_for(model: Model, source: Source, reading: ReadOptions | None = None) -> Table:
     """Read rows for a model. Columns may be absent, as sensors are, but not all of them."""
-    fields = model.spec.fields
-    task = model.manifest.task
-    table = source if isinstance(source, Table) else read(source, task, reading, fields=fields)
-    arrays = [name for name, kind in fields.items() if kind == "array"]
-    if not set(arrays or fields) & set(table.frame.columns):
-        name = source if isinstance(source, str | Path) else "the table"
-        raise InputError(
-            f"{name} has none of the model's inputs ({', '.join(arrays or fields)}); "
-            "rename or map its columns"
-        )
-    return table
+    manifest = model.manifest
+    classes = [manifest.healthy or "normal", *manifest.classes]
+    return read(source, manifest.task, reading, fields=model.spec.fields, classes=classes)
 
 
 def diagnose(

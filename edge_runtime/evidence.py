@@ -28,7 +28,8 @@ class Explainer:
         unusual = np.where(gaps == gaps, gaps, 0) @ self._shares
         suspects = np.argsort(-unusual, axis=1, kind="stable")[:, :SUSPECTS]
         rows = np.arange(len(suspects))[:, None]
-        after = self._graph.run(self._calmed(tensors, suspects)).reshape(*suspects.shape, -1)
+        after = self._graph.run(self._calmed(tensors, suspects), together=suspects.shape[1])
+        after = after.reshape(*suspects.shape, -1)
         effects = np.abs(outputs[rows, column[:, None]] - after[rows[:, 0], :, column])
         # Where inputs back each other up, no single one moves the answer: unusualness decides.
         weights = (effects + 0.01) * unusual[rows, suspects]

@@ -11,7 +11,8 @@ from liftwatch.edge_runtime.spec import Tensors
 
 Provider = Literal["auto", "cpu", "cuda"]
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_FEATURE_BATCH = 256  # onnxruntime's memory grows with the largest batch that it has seen
+EXACT = "exact_in_batches"  # in a graph's metadata, where batch size cannot move its answers
+_BATCH = 256  # onnxruntime's memory grows with the largest batch that it has seen
 
 
 class Graph:
@@ -24,13 +25,14 @@ class Graph:
                 'extra and its CUDA and cuDNN libraries, or set provider = "auto"'
             )
         self.inputs = [entry.name for entry in self._session.get_inputs()]
-        # Networks run one input at a time: their kernels round differently at other batch sizes.
-        self._batch = _FEATURE_BATCH if self.inputs == ["features"] else 1
+        self._exact = EXACT in self._session.get_modelmeta().custom_metadata_map
 
-    def run(self, tensors: Tensors) -> Array:
+    def run(self, tensors: Tensors, together: int = 1) -> Array:
+        """Networks round differently at each batch size, so they always get `together` inputs."""
         answers: list[Array] = []
-        for start in range(0, len(tensors[self.inputs[0]]), self._batch):
-            feed = {name: tensors[name][start : start + self._batch] for name in self.inputs}
+        size = _BATCH if self._exact else together
+        for start in range(0, len(tensors[self.inputs[0]]), size):
+            feed = {name: tensors[name][start : start + size] for name in self.inputs}
             answers.append(self._session.run(None, feed)[0])
         return answers[0] if len(answers) == 1 else np.concatenate(answers)
 

@@ -18,6 +18,7 @@ class Builder:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.exact = True  # False once a part sums in float32, in an order that the batch sets
         self._numbers = itertools.count()
 
     def name(self) -> str:

@@ -5,6 +5,7 @@ import pkgutil
 
 from onnx import TensorProto, helper
 
+from liftwatch.edge_runtime.graph import EXACT
 from liftwatch.edge_runtime.spec import Tensors
 from liftwatch.export import converters
 from liftwatch.export.builder import IR_VERSION, ML_OPSET, OPSET, Builder, convert
@@ -31,4 +32,5 @@ def to_onnx(part: Part, example: Tensors) -> bytes:
         ir_version=IR_VERSION,
         producer_name="liftwatch",
     )
+    helper.set_model_props(model, {EXACT: "true"} if g.exact else {})
     return bytes(model.SerializeToString())

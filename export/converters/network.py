@@ -12,7 +12,7 @@ from liftwatch.training.network import Network
 
 @convert.register
 def _network(part: Network, x: str | dict[str, str], g: Builder) -> str:
-    prefix = f"{g.name()}/"
+    prefix, g.exact = f"{g.name()}/", False
     graph = onnx.compose.add_prefix_graph(_traced(part).graph, prefix)
     sources = {prefix + name: x[name] if isinstance(x, dict) else x for name in part.example}
     for entry in graph.input:  # The exporter drops inputs that the module ignores.

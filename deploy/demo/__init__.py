@@ -1,0 +1,1 @@
+"""`liftwatch demo`: the whole path on simulated wells, on this machine alone."""
