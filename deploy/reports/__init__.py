@@ -1,0 +1,1 @@
+"""What people read: the HTML reports, the ranking of wells, CSV output, and `check`."""
