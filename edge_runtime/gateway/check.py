@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.gateway.duty import Duty, Lineup
-from liftwatch.edge_runtime.gateway.intake import result_filters
+from liftwatch.edge_runtime.gateway.host import wall_millis
 from liftwatch.edge_runtime.gateway.library import load_lineup
-from liftwatch.edge_runtime.gateway.link import Link, connected, matches, turn
+from liftwatch.edge_runtime.gateway.link import Link, connected, turn
 from liftwatch.edge_runtime.gateway.settings import Settings
 from liftwatch.edge_runtime.protocols.decoder import Decoder
 from liftwatch.edge_runtime.rows import Row
@@ -34,7 +34,7 @@ def check(settings: Settings, seconds: float) -> Iterator[str]:
         yield f"broker {link.url}: connected; listening to {topics} for {seconds:g} s"
         rejected: Counter[str] = Counter()
         fields: dict[str, set[str]] = defaultdict(set)
-        for row in _listen(link, decoder, result_filters(settings), seconds, rejected):
+        for row in _listen(link, decoder, seconds, rejected):
             if len(fields) < settings.limits.wells or row.well in fields:
                 fields[row.well] |= {name for name, v in row.values.items() if v is not None}
     yield from _wells(fields, lineup, settings)
@@ -44,20 +44,16 @@ def check(settings: Settings, seconds: float) -> Iterator[str]:
         yield f"{node!r} sends aliases, and its birth has not been seen"
 
 
-def _listen(
-    link: Link, decoder: Decoder, ignored: list[str], seconds: float, rejected: Counter[str]
-) -> Iterator[Row]:
+def _listen(link: Link, decoder: Decoder, seconds: float, rejected: Counter[str]) -> Iterator[Row]:
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
         turn([link], left)
         for delivery in link.inbox:
             try:
-                if not any(matches(each, delivery.topic) for each in ignored):
-                    now = time.time_ns() // 10**6
-                    yield from decoder.decode(delivery.topic, delivery.payload, now)
+                yield from decoder.decode(delivery.topic, delivery.payload, wall_millis())
             except InputError as error:
                 rejected[f"{delivery.topic!r:.200}: {error}"] += 1
-        link.ack(delivery.mid for delivery in link.inbox if delivery.qos)
+        link.ack(delivery.mid for delivery in link.inbox)
         link.inbox.clear()
     for later in (0, 10**6):  # A half-assembled row closes on the tick after its wait began.
         yield from decoder.tick(deadline + later)

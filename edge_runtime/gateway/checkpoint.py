@@ -45,7 +45,7 @@ def changes(core: Core) -> Iterator[Change]:
         for name in core.changed:
             serves = duty.terms(name).serves
             for space, runner in runners.items():
-                yield space, name, runner.sampler.snapshot(name) if serves else None
+                yield space, name, runner.snapshot(name) if serves else None
             if name in duty.watches:
                 yield f"watch/{duty.name}", name, pack(duty.watches[name])
 
@@ -66,8 +66,7 @@ def restore(core: Core, load: Load, history: Callable[[str], Iterable[Row]]) -> 
         for runner in duty.runners():
             served = {name for name in core.wells if duty.terms(name).serves}
             for name, data in load(_window(duty, runner)):
-                if name in served:
-                    runner.sampler.restore(name, data)
+                if name in served and runner.restore(name, data):
                     served.remove(name)
             for name in served if runner.window else ():
                 runner.refill(core.with_running(name, history(name)), duty.terms(name).fixed)

@@ -64,6 +64,10 @@ class Core:
         lateness, output = parse_duration(settings.lateness), settings.output
         self._heartbeat = parse_duration(output.heartbeat) if output.changes_only else None
         self.duties = [Duty(name, lineup, settings, lateness) for name in lineup.models]
+        each = sum(runner.bytes_a_well for duty in self.duties for runner in duty.runners())
+        self.capacity = max(
+            1, min(settings.limits.wells, settings.limits.window_bytes // (each or 1))
+        )
         self.site = Site()
         self.wells: dict[str, Well] = {}
         self.changed: set[str] = set()  # wells touched since the last checkpoint
@@ -77,7 +81,10 @@ class Core:
             out += self.set_lost(False)
         for duty in self.duties:
             for sample, diagnosis in duty.run(batch):
-                self._judge(duty, sample, diagnosis, now, out)
+                try:
+                    self._judge(duty, sample, diagnosis, now, out)
+                except Exception as error:
+                    duty.live.fail(sample.well, error)
         return out
 
     def set_silent(self, wells: Iterable[str]) -> list[Message]:
@@ -106,6 +113,20 @@ class Core:
         lost = [LinkNotice(self._settings.name, True)] if self.site.lost else []
         return [self._message(each) for each in (*alarms, *notices, *lost) if each]
 
+    def problems(self) -> dict[str, str]:
+        found = {
+            f"{role} {duty.name}": runner.failure
+            for duty in self.duties
+            for role, runner in zip(("model", "shadow"), duty.runners(), strict=False)
+            if runner.failure
+        }
+        if len(self.wells) >= self.capacity:
+            found["wells"] = (
+                f"it is full at {self.capacity:,} wells: look for stray names, or raise "
+                "limits.wells and limits.window_bytes"
+            )
+        return found
+
     def with_running(self, name: str, rows: Iterable[Row]) -> Iterator[Row]:
         """Apply the settings' rule for whether the pump is on."""
         rule = self._table.get(name, PLAIN).running or self._settings.running
@@ -118,8 +139,9 @@ class Core:
 
     def admit(self, name: str, busy: Container[str] = ()) -> Well | None:
         """At the limit, a stray name or a silent well makes room. A working well never does."""
-        if len(self.wells) >= self._settings.limits.wells:
-            spare = (n for n, w in self.wells.items() if w.rows < _SETTLED_ROWS or w.silent)
+        if len(self.wells) >= self.capacity:
+            strays = (n for n, well in self.wells.items() if well.rows < _SETTLED_ROWS)
+            spare = itertools.chain(strays, (n for n, well in self.wells.items() if well.silent))
             if (leaving := next((n for n in spare if n not in busy), None)) is None:
                 return None
             self._forget(leaving)

@@ -52,7 +52,8 @@ class Duty:
         self.name, self._assignment = name, lineup.models[name]
         self._wells, self._alarm = lineup.wells, settings.alarm
         self.live = Runner(self._assignment.model, lateness)
-        self.shadow = self._assignment.shadow and Runner(self._assignment.shadow, lateness)
+        candidate = self._assignment.shadow
+        self.shadow = Runner(candidate, lateness) if candidate else None
         self.trial = Trial()
         self.watches: dict[str, Watch] = defaultdict(Watch)
         self._terms: dict[str, _Terms] = {}

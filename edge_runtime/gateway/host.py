@@ -1,9 +1,10 @@
-"""The machine around the daemon: signals, systemd and Prometheus."""
+"""The machine around the daemon: its clock, signals, systemd and Prometheus."""
 
 import contextlib
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -28,6 +29,10 @@ class StopSignal:
         signal.signal(signal.SIGTERM, self.set)
         signal.signal(signal.SIGINT, self.set)
         return self
+
+
+def wall_millis() -> int:
+    return time.time_ns() // 10**6
 
 
 def notify(state: str) -> None:

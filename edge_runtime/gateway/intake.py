@@ -11,22 +11,10 @@ from liftwatch.edge_runtime.gateway.link import Delivery, matches
 from liftwatch.edge_runtime.gateway.settings import Settings, WellSettings
 from liftwatch.edge_runtime.protocols import names
 from liftwatch.edge_runtime.protocols.decoder import Decoder
-from liftwatch.edge_runtime.protocols.settings import NodeSettings
-from liftwatch.edge_runtime.protocols.sparkplug.codec import NAMESPACE
 from liftwatch.edge_runtime.rows import Row
 
 log = logging.getLogger("liftwatch")
 _LOGGED_A_MINUTE = 10
-
-
-def result_filters(settings: Settings) -> list[str]:
-    """Sparkplug topics that carry results, this gateway's or another's, and not telemetry."""
-    filters = [f"{NAMESPACE}/{NodeSettings(settings.name).group}/#"]
-    if own := settings.sparkplug:
-        filters.append(
-            f"{NAMESPACE}/{names.topic_level(own.group)}/+/{names.topic_level(own.node)}/#"
-        )
-    return filters
 
 
 class Intake:
@@ -35,7 +23,6 @@ class Intake:
         self.decoder = Decoder(settings.input, settings.limits)
         self.decoder.restore(dict(ledger.store.load("decoder")))
         self._bare = [names.topic_filter(i.topic) for i in settings.input if i.format == "tag"]
-        self._results = result_filters(settings)
         self._minute = self._logged = 0
 
     def set_wells(self, wells: Mapping[str, WellSettings]) -> None:
@@ -45,12 +32,9 @@ class Intake:
         rows: list[Row] = []
         counters = self._ledger.counters
         for delivery in deliveries:
-            topic = ""
+            topic = delivery.topic
             try:
-                topic = delivery.topic
-                if topic.startswith(NAMESPACE) and any(matches(f, topic) for f in self._results):
-                    continue
-                if delivery.qos and self._ledger.is_repeat(delivery, topic):
+                if delivery.mid and self._ledger.is_repeat(delivery):
                     counters["redelivered"] += 1
                     continue
                 counters["messages"] += 1

@@ -6,6 +6,7 @@ loading the checkpoint and feeding the journal to the core again, with its resul
 """
 
 import contextlib
+import hashlib
 import time
 import zlib
 from collections import Counter, deque
@@ -22,7 +23,7 @@ from liftwatch.edge_runtime.gateway.history import History, decode_rows, encode_
 from liftwatch.edge_runtime.gateway.link import Delivery
 from liftwatch.edge_runtime.gateway.outbox import Outbox
 from liftwatch.edge_runtime.gateway.settings import Settings
-from liftwatch.edge_runtime.gateway.store import CannotWrite, Store
+from liftwatch.edge_runtime.gateway.store import CannotWrite, Corrupt, Store
 from liftwatch.edge_runtime.packing import pack, unpack
 from liftwatch.edge_runtime.rows import Row
 
@@ -56,14 +57,31 @@ class Ledger:
 
     def start(self, lineup: Lineup, replayed: Callable[[list[Message]], object]) -> None:
         """Build the core from the disk. With another `lineup`, checkpoint first."""
+        try:
+            self._start(lineup, replayed)
+        except (msgspec.DecodeError, zlib.error) as error:
+            raise Corrupt(f"a record cannot be read: {error}") from error
+
+    def _start(self, lineup: Lineup, replayed: Callable[[list[Message]], object]) -> None:
         self.core = Core(self._settings, lineup, self.counters)
         checkpoint.restore(self.core, self.store.load, self._history.rows)
         self.checkpoint_due = bool(self.core.changed)
         self._receipts.clear()
-        for _, data in self.store.load("ledger"):
-            self._replay(unpack(data, _Entry), replayed)
+        saved = dict(self.store.load("ledger"))
+        if "entry" in saved:
+            self._replay(unpack(saved["entry"], _Entry), replayed)
         for data in self.store.journal():
             self._replay(_decode(data), replayed)
+        if saved.get("rules") != (rules := self._rules(lineup)):
+            # Under other models or thresholds, the journal may have led to other alarms.
+            if self._bytes:
+                self.outbox.add(self.core.retained())
+            self.keep([("ledger", "rules", rules)])
+            self.checkpoint_due = True
+
+    def _rules(self, lineup: Lineup) -> bytes:
+        digests = [given.model.digest for given in lineup.models.values()]
+        return hashlib.sha256(repr((self._settings, lineup.wells, digests)).encode()).digest()
 
     def _replay(self, entry: _Entry, replayed: Callable[[list[Message]], object]) -> None:
         for now, chunks in entry.feeds:
@@ -73,9 +91,11 @@ class Ledger:
         self.counters.clear()
         self.counters.update(entry.counters)
 
-    def is_repeat(self, delivery: Delivery, topic: str) -> bool:
+    def is_repeat(self, delivery: Delivery) -> bool:
         """Whether the broker sends this again only because our acknowledgement was lost."""
-        receipt = delivery.mid << 32 | zlib.crc32(delivery.payload, zlib.crc32(topic.encode()))
+        receipt = delivery.mid << 32 | zlib.crc32(
+            delivery.payload, zlib.crc32(delivery.topic.encode())
+        )
         if delivery.dup and receipt in self._receipts:
             return True
         self._receipts.append(receipt)
@@ -149,7 +169,7 @@ class Ledger:
         keep = max([parse_duration(self._settings.history), *(w * _WINDOWS_KEPT for w in windows)])
         self._history.write(int(keep))
         self.counters["history_dropped"] += store.cap_history(self._settings.limits.history_bytes)
-        store.save([("ledger", "", pack(_Entry([], list(self._receipts), self.counters)))])
+        store.save([("ledger", "entry", pack(_Entry([], list(self._receipts), self.counters)))])
         store.clear_journal()
 
     def seed(self, rows: Iterable[Row]) -> None:

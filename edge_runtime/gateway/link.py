@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, cast
 
+import msgspec
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
 
@@ -16,7 +17,6 @@ from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.gateway.settings import Broker
 from liftwatch.edge_runtime.gateway.wire import Wire
 
-Delivery = mqtt.MQTTMessage
 Will = tuple[str, bytes, bool]  # topic, payload, retain
 matches = mqtt.topic_matches_sub
 
@@ -24,6 +24,15 @@ _FIRST_RETRY, _LAST_RETRY = 0.25, 15.0
 _COMMAND_IN_FLIGHT = 100
 _SLOW_LINK_SECONDS = 600  # A dead link shows sooner, through the keep-alive.
 _HEADER_BYTES = 65_540  # the longest topic, its length and a packet id, and a byte to spare
+
+
+class Delivery(msgspec.Struct, gc=False):
+    topic: str
+    payload: bytes
+    qos: int
+    mid: int  # to acknowledge it by; 0 at QoS 0
+    dup: bool  # whether the broker may have sent it before
+    retain: bool
 
 
 def tls_of(broker: Broker) -> ssl.SSLContext | None:
@@ -73,7 +82,8 @@ class Link:
         self.online = self.resumed = False
         self.inbox: list[Delivery] = []
         self.confirmed: list[int] = []  # ids of publications that the broker has taken
-        self.refused: set[str] = set()  # filters that the broker would not grant
+        self.granted: set[str] = set()  # subscriptions, by the broker's answer
+        self.refused: set[str] = set()
         self._broker, self._address = broker, broker.address()
         self._tls, self._password = tls_of(broker), password_of(broker)
         self._id, self._persistent, self._will = client_id, persistent, will
@@ -96,7 +106,8 @@ class Link:
 
     @property
     def subscribed(self) -> bool:
-        return self.online and not self._asked and not self.refused
+        """Whether the broker has answered every request to subscribe."""
+        return self.online and not self._asked
 
     def patience(self, now: float) -> float:
         """Seconds until `poll` is due even if no data comes."""
@@ -113,8 +124,11 @@ class Link:
             return
         if readable and not self._wire.error:
             self._wire.fill()
-            while self._wire.pending() and not self._client.loop_read():
-                pass
+            try:
+                while self._wire.pending() and not self._client.loop_read():
+                    pass
+            except Exception as error:  # paho's parser, on a peer that is not an MQTT broker
+                self._wire.error = OSError(f"unreadable answer ({error!r:.100})")
         if self._wire.error or self._client.loop_misc():
             self.drop(str(self._wire.error or "the broker stopped answering"))
 
@@ -135,7 +149,7 @@ class Link:
             topic, payload, retain = self._will()
             client.will_set(topic, payload, 1, retain)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message = lambda _client, _data, message: self.inbox.append(message)
+        client.on_message = self._on_message
         client.on_publish = lambda _client, _data, mid, *_: self.confirmed.append(mid)
         client.on_socket_register_write = lambda *_: None  # `flush` writes, a batch at a time.
         # Name look-up, TCP and TLS block for seconds on a bad link, and the other links must not.
@@ -156,9 +170,18 @@ class Link:
         self.online, self.resumed, self.trouble = True, flags.session_present, ""
         self.epoch += 1
 
+    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:  # Not every broker checks. No input matches an empty topic.
+            topic = ""
+        mid = message.mid if message.qos else 0
+        payload = bytes(message.payload)
+        self.inbox.append(Delivery(topic, payload, message.qos, mid, message.dup, message.retain))
+
     def _on_subscribe(self, _client: Any, _data: Any, mid: int, reasons: Any, _: Any) -> None:
-        asked = zip(self._asked.pop(mid, []), reasons, strict=False)
-        self.refused |= {topic_filter for topic_filter, reason in asked if reason.is_failure}
+        for topic_filter, reason in zip(self._asked.pop(mid, []), reasons, strict=False):
+            (self.refused if reason.is_failure else self.granted).add(topic_filter)
 
     def drop(self, why: str) -> None:
         """Hang up. The broker sends the will, and later repeats what was not acknowledged."""
@@ -171,13 +194,14 @@ class Link:
         if sock := self._client.socket():
             sock.close()
         self._client, self.online, self.trouble = None, False, self._refusal or why
-        self._filters, self._asked, self.refused = set(), {}, set()
+        self._filters, self._asked, self.granted, self.refused = set(), {}, set(), set()
 
     def subscribe(self, filters: set[str], stale: Iterable[str] = ()) -> None:
         """Make `filters` the subscriptions. `stale` ones may linger in a resumed session."""
         if self.online and self._client:
             if gone := sorted(self._filters.union(stale) - filters):
                 self._client.unsubscribe(gone)
+                self.granted, self.refused = self.granted & filters, self.refused & filters
             if new := sorted(filters - self._filters):
                 self._asked[self._client.subscribe([(each, 1) for each in new])[1]] = new
             self._filters = set(filters)
@@ -190,7 +214,7 @@ class Link:
 
     def ack(self, mids: Iterable[int]) -> None:
         if self.online and self._client:
-            for mid in mids:
+            for mid in filter(None, mids):
                 self._client.ack(mid, 1)
 
     def flush(self) -> None:
@@ -250,7 +274,7 @@ def connected(broker: Broker, filters: Iterable[str] = ()) -> Iterator[Link]:
     try:
         wait(link, lambda: link.online)
         link.subscribe(set(filters))
-        wait(link, lambda: link.subscribed or link.refused)
+        wait(link, lambda: link.subscribed)
         if link.refused:
             raise InputError(f"{link.url} refused {', '.join(link.refused)}; check its ACL")
         yield link

@@ -44,6 +44,9 @@ class Runner:
         self.shape = hashlib.sha256(described).hexdigest()[:16]
         # In milliseconds; 0 for a task that diagnoses each row alone.
         self.window: int = getattr(model.spec, "window", 0) * getattr(model.spec, "period", 0)
+        # Four bytes a reading, for a window and the stride by which it overruns.
+        cells = getattr(model.spec, "window", 0) + getattr(model.spec, "stride", 0)
+        self.bytes_a_well: int = 4 * cells * (len(model.spec.fields) + 1)
         width = len(model.reference.centre)
         self._drift = Drift(np.zeros(width), np.zeros(width))
         self._features: list[Array] = []
@@ -59,12 +62,27 @@ class Runner:
                 try:
                     samples += feed(row, fixed)
                 except Exception as error:
-                    self._fail(row.well, error)
+                    self.fail(row.well, error)
                 if len(samples) >= self._batch:
                     yield from self._diagnose(samples)
                     samples = []
         if samples:
             yield from self._diagnose(samples)
+
+    def snapshot(self, well: str) -> bytes | None:
+        try:
+            return self.sampler.snapshot(well)
+        except Exception as error:
+            self.fail(well, error)
+            return None
+
+    def restore(self, well: str, snapshot: bytes) -> bool:
+        try:
+            self.sampler.restore(well, snapshot)
+        except Exception:  # The caller falls back on the history.
+            self.sampler.forget(well)
+            return False
+        return True
 
     def refill(self, rows: Iterable[Row], fixed: Values) -> None:
         """Rebuild a well's windows from its history, and diagnose nothing."""
@@ -72,7 +90,7 @@ class Runner:
             try:
                 self.sampler.feed(row, fixed)
             except Exception as error:
-                self._fail(row.well, error)
+                self.fail(row.well, error)
 
     def _diagnose(self, samples: list[Sample]) -> list[Result]:
         try:
@@ -80,7 +98,7 @@ class Runner:
         except Exception as error:
             if len(samples) > 1:  # Batching must not decide which wells get an answer.
                 return [result for sample in samples for result in self._diagnose([sample])]
-            self._fail(samples[0].well, error)
+            self.fail(samples[0].well, error)
             return []
         self.failure = ""
         self._features += [s.prepared.tensors["features"][:1] for s in samples if s.prepared]
@@ -88,7 +106,7 @@ class Runner:
             self._fold()
         return list(zip(samples, diagnoses, strict=True))
 
-    def _fail(self, well: str, error: Exception) -> None:
+    def fail(self, well: str, error: Exception) -> None:
         if not self.failures:
             log.error("%s failed on %r", self.model.manifest.name, well, exc_info=error)
         self.failures += 1

@@ -1,11 +1,11 @@
 """The Sparkplug edge node, on a clean-session connection of its own."""
 
-import time
 from collections.abc import Iterable
 
 from liftwatch.edge_runtime.diagnosis import Diagnosis
 from liftwatch.edge_runtime.gateway.alarms import Alarm
 from liftwatch.edge_runtime.gateway.core import Message
+from liftwatch.edge_runtime.gateway.host import wall_millis
 from liftwatch.edge_runtime.gateway.link import Link
 from liftwatch.edge_runtime.gateway.settings import Broker
 from liftwatch.edge_runtime.protocols.settings import NodeSettings
@@ -24,7 +24,7 @@ class Scada:
         self._born = 0
 
     def show(self, messages: Iterable[Message]) -> None:
-        now = time.time_ns() // 10**6
+        now = wall_millis()
         for _, payload, _, content in messages:
             if isinstance(content, Diagnosis):
                 self._send(self.node.diagnosis(payload, now))
@@ -34,7 +34,7 @@ class Scada:
 
     def pump(self) -> bool:
         """Answer the broker. Returns whether a new life began, whose number must be saved."""
-        link, now = self.link, time.time_ns() // 10**6
+        link, now = self.link, wall_millis()
         born = link.online and link.epoch != self._born
         if born:
             self._born = link.epoch
@@ -42,7 +42,7 @@ class Scada:
             self._send(self.node.births(now))
         for command in link.inbox:
             self._send(self.node.command(command.payload, now))
-        link.ack(command.mid for command in link.inbox if command.qos)
+        link.ack(command.mid for command in link.inbox)
         link.inbox.clear()
         link.confirmed.clear()
         if link.unsent > _MOST_UNSENT:

@@ -70,6 +70,8 @@ def was_set_aside(folder: Path) -> Path | None:
 def _translated() -> Iterator[None]:
     try:
         yield
+    except sqlite3.ProgrammingError:
+        raise
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         # Damage also shows as text that is not UTF-8, or as a table that has gone.
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF

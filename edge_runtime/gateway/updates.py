@@ -1,5 +1,6 @@
 """Releases over the air: collect, verify, probe, and only then switch."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +11,7 @@ from liftwatch.edge_runtime.gateway.ledger import Ledger
 from liftwatch.edge_runtime.gateway.library import Folder, installed, with_release
 from liftwatch.edge_runtime.gateway.link import Delivery
 from liftwatch.edge_runtime.gateway.settings import Settings
+from liftwatch.edge_runtime.gateway.store import CannotWrite
 from liftwatch.edge_runtime.releases import history
 from liftwatch.edge_runtime.releases.envelope import Release, Trust
 from liftwatch.edge_runtime.releases.receiver import Receiver
@@ -19,7 +21,7 @@ log = logging.getLogger("liftwatch")
 
 class Updates:
     def __init__(self, settings: Settings, lineup: Lineup, problems: dict[str, str]) -> None:
-        self.lineup, self._settings, self._problems = lineup, settings, problems
+        self.lineup, self.problems, self._settings = lineup, problems, settings
         self._folder = Folder(settings.state / "incoming")
         self._unsaved: dict[str, bytes | None] = {}
         try:
@@ -32,31 +34,29 @@ class Updates:
 
     def receive(self, delivery: Delivery) -> bool:
         """Whether it was part of a rollout."""
-        try:
-            topic = delivery.topic
-        except UnicodeDecodeError:
-            return False
-        if ours := self.receiver.handles(topic):
-            self.receiver.receive(topic, delivery.payload)
+        if ours := self.receiver.handles(delivery.topic):
+            self.receiver.receive(delivery.topic, delivery.payload)
             self.due = True
         return ours
 
     def install(self, ledger: Ledger, switch: Callable[[], None]) -> None:
-        """Install what has arrived whole. After CannotWrite, or a kill, it can be tried again."""
+        """Install what has arrived whole. After a kill it is simply installed again."""
         for release, content in self.receiver.ready():
             try:
                 self._install(release, content, ledger, switch)
-            except InputError as error:
+            except (InputError, CannotWrite) as error:
                 log.warning("refused release %d of %s: %s", release.number, release.subject, error)
                 self.receiver.finish(release, str(error))
             else:
                 log.info("installed release %d of %s", release.number, release.subject)
-                self._problems.pop(f"release {release.subject}", None)
+                self.problems.pop(f"release {release.subject}", None)
                 self.receiver.finish(release)
         self._unsaved |= self.receiver.changes()
+        self.due = False
         if self._unsaved:
-            self._folder.write(self._unsaved)
-        self._unsaved, self.due = {}, False
+            with contextlib.suppress(CannotWrite):  # Telemetry has first call on a full disk.
+                self._folder.write(self._unsaved)
+                self._unsaved = {}
 
     def _install(
         self, release: Release, content: bytes, ledger: Ledger, switch: Callable[[], None]
