@@ -81,20 +81,21 @@ def clean(position: NDArray[np.floating], load: NDArray[np.floating]) -> Card:
 
 
 def _measured(position: Array, load: Array) -> tuple[Array, Array]:
-    """Drop padding, a few unreadable points, and a last point that repeats the first."""
+    """Bridge a few unreadable points; drop padding, and a last point that repeats the first."""
     if len(position) != len(load):
         raise BadData(f"position has {len(position)} points and load has {len(load)}")
     if len(load) > MOST_POINTS:
         raise BadData(f"the card has {len(load)} points; send one stroke of at most {MOST_POINTS}")
-    known = _readable(position), _readable(load)
-    sent = ((position != 0) | (load != 0)) & (known[0] | known[1])
-    usable = sent & known[0] & known[1]
-    count = np.count_nonzero(usable)
-    if count < FEWEST_POINTS:
-        raise BadData(f"the card is too short: {count} usable points, of {FEWEST_POINTS} needed")
-    if count < 0.9 * np.count_nonzero(sent):
+    points = np.stack((position, load))
+    known = _readable(points)
+    # Blanks after the last reading pad a card, as zeros do. Others are gaps in its timing.
+    sent = points.any(axis=0) & np.logical_or.accumulate(known.any(axis=0)[::-1])[::-1]
+    usable = np.count_nonzero(sent & known[0] & known[1])
+    if usable < FEWEST_POINTS:
+        raise BadData(f"the card is too short: {usable} usable points, of {FEWEST_POINTS} needed")
+    if usable < 0.9 * np.count_nonzero(sent):
         raise BadData("over a tenth of the card's points have no load or no position")
-    x, y = position[usable], load[usable]
+    x, y = (_bridged(points[i][sent], known[i][sent]) for i in (0, 1))
     return (x[:-1], y[:-1]) if x[0] == x[-1] and y[0] == y[-1] else (x, y)
 
 
@@ -103,6 +104,13 @@ def _readable(values: Array) -> NDArray[np.bool_]:
     if values.min(initial=0) > _HIGHEST_SENTINEL:
         return finite
     return finite & ~np.isin(values, list(SENTINELS))
+
+
+def _bridged(values: Array, known: NDArray[np.bool_]) -> Array:
+    if known.all():
+        return values
+    steps = np.arange(len(values))
+    return np.asarray(np.interp(steps, steps[known], values[known], period=len(values)))
 
 
 def _check_travel(x: Array) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftwatch.edge_runtime.dynacard.card import GRID, Array, Card, from_bottom
+from liftwatch.edge_runtime.dynacard.card import GRID, STEPS, Array, Card, from_bottom
 from liftwatch.edge_runtime.dynacard.units import (
     BUOYANT_SHARE,
     GRAVITY,
@@ -19,6 +19,10 @@ POINTS = 100  # of the pump card
 _POSITION_HARMONICS = 10
 _LOAD_HARMONICS = 24
 _CROSSING = 0.35  # of the load's range: under the step that rod friction leaves on a downstroke
+# Weights that give an upstroke's slope, from two stretches clear of the valves' action.
+_SLOPE = np.zeros(STEPS)
+_SLOPE[22:34], _SLOPE[44:56] = -1, 1
+_SLOPE /= _SLOPE @ GRID
 
 
 @dataclass(frozen=True)
@@ -78,11 +82,18 @@ def fillage(card: Card) -> float:
     The load leaves the rods where the plunger meets liquid. Picking the load up again shows how
     much of the stroke only stretches steel, which is left out of both lengths.
     """
-    up, down = card.curves
-    high = np.sort(up)[len(up) * 3 // 4]
-    low = np.sort(down)[len(down) // 8]
-    level = low + _CROSSING * (high - low)
+    up, down = _untilted(card.curves)
+    loaded = np.sort(up)[STEPS * 5 // 8]
+    unloaded = np.sort(down[: STEPS // 4])[STEPS // 8]  # at the bottom it is in liquid if ever
+    level = unloaded + _CROSSING * (loaded - unloaded)
     picked_up = GRID[np.argmax(up >= level)]
-    released = GRID[::-1][np.argmax(down[::-1] <= level)]
+    # The one split that best leaves low loads before it: ringing crosses the level many times.
+    released = GRID[np.cumsum(down - level).argmin()]
     stretch = min(picked_up / _CROSSING, 0.5)
-    return float(np.clip((released - picked_up) / (1 - stretch), 0, 1))
+    return float(min(max((released - picked_up) / (1 - stretch), 0), 1))
+
+
+def _untilted(curves: Array) -> Array:
+    """The rods' inertia tips a surface card down to the right, enough to hide an empty pump."""
+    slope = float(_SLOPE @ curves[0])
+    return curves - min(slope, 0) * GRID

@@ -1,5 +1,6 @@
 """What an engineer reads off a card: loads, fillage and, given the rod string, the pump card."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _PLAUSIBLE = {
     "a rod's diameter": (0.01, 0.06, "m"),
 }
 _MOST_SECTIONS = 32
+_SKETCH = np.arange(48)  # points of the surface card: enough for a dashboard, in 600 bytes
 
 
 def details(card: Card, values: Values) -> dict[str, Any]:
@@ -34,8 +36,9 @@ def details(card: Card, values: Values) -> dict[str, Any]:
         pump, found["no_pump_card"] = None, str(error)
     found["fillage"] = round(fillage(pump or card), 2)
     found["fillage_from"] = "pump_card" if pump else "surface_card"
+    found["card"] = _published(card, _SKETCH * len(card.load) // len(_SKETCH))
     if pump:
-        found["pump_card"] = {"position": _rounded(pump.position), "load": _rounded(pump.load)}
+        found["pump_card"] = _published(pump, np.s_[:])
     return found
 
 
@@ -105,8 +108,12 @@ def _check(what: str, value: float) -> float:
     return value
 
 
+def _published(card: Card, points: Any) -> dict[str, list[float]]:
+    return {"position": _rounded(card.position[points]), "load": _rounded(card.load[points])}
+
+
 def _rounded(values: Array) -> list[float]:
     """To four digits of the largest, which keeps the message short."""
-    digits = 3 - int(np.floor(np.log10(np.abs(values).max() or 1)))
+    digits = 3 - math.floor(math.log10(np.abs(values).max() or 1))
     rounded: list[float] = values.round(digits).tolist()
     return rounded

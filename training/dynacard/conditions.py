@@ -70,8 +70,9 @@ def draw_wells(count: int, rng: np.random.Generator) -> Wells:
         tubing_stretch=between(0.0, 0.35),
     )
     stretch = log_between(0.03, 0.22) * stroke  # Fo/Skr of API RP 11L
-    plunger = np.clip(wells.plunger * np.sqrt(stretch / wells.stretch), 0.028, 0.083)
-    return replace(wells, plunger=plunger)
+    # No more fluid than the rods weigh, or friction would hold them up on the way down.
+    area = np.minimum(stretch / wells.stretch, wells.rod_mass * GRAVITY / wells.fluid_load)
+    return replace(wells, plunger=np.clip(wells.plunger * np.sqrt(area), 0.028, 0.083))
 
 
 def draw_faults(
@@ -88,12 +89,23 @@ def draw_faults(
     return _race(Wells(**well), names == "inertia", rng), Pumps(**pump)
 
 
+def calmed(wells: Wells, chosen: NDArray[np.bool_]) -> Wells:
+    """Slow the chosen wells until accelerating the rods takes at most a tenth of the load."""
+    slowest = _period_at(wells, 0.1 * wells.fluid_load)
+    return replace(wells, period=np.where(chosen, np.maximum(wells.period, slowest), wells.period))
+
+
+def _period_at(wells: Wells, inertia: Array) -> Array:
+    """The period at which accelerating the rods takes this force."""
+    return np.asarray(2 * np.pi * np.sqrt(wells.stroke / 2 * wells.rod_mass / inertia))
+
+
 def _race(wells: Wells, chosen: NDArray[np.bool_], rng: np.random.Generator) -> Wells:
     """Lighten and speed up wells until accelerating the rods takes a good share of the load."""
     count = len(chosen)
     lighter = np.minimum(rng.uniform(0.015, 0.06, count) * wells.stroke / wells.stretch, 1)
-    acceleration = rng.uniform(0.17, 0.4, count) * lighter * wells.fluid_load / wells.rod_mass
-    period = np.maximum(2 * np.pi * np.sqrt(wells.stroke / 2 / acceleration), 4)
+    inertia = rng.uniform(0.17, 0.4, count) * lighter * wells.fluid_load
+    period = np.maximum(_period_at(wells, inertia), 4)
     return replace(
         wells,
         lift=np.where(chosen, wells.lift * lighter, wells.lift),

@@ -23,7 +23,7 @@ _NEIGHBOUR_LOGIT = 6.0  # a class centre's usual lead over the next class, befor
 
 
 class CurvesOptions(Pretraining, frozen=True):
-    shrinkage: Annotated[float, Meta(gt=0, le=1)] = 0.4
+    shrinkage: Annotated[float, Meta(gt=0, le=1)] = 0.6
     by_well: bool = True  # count each well of a class once, however many cards it sent
 
 
@@ -35,7 +35,7 @@ def fit(data: Dataset, options: CurvesOptions, context: Context) -> Part:
     views = [tensors | {"features": _hiding(data.features, count)} for count in range(LEVELS + 1)]
     x = np.concatenate([embed(view) for view in views]).astype(np.float64)
     weights = np.concatenate([weights * share for share in (1, 0.5, 0.25)])
-    head = _discriminant(x, np.tile(data.y, len(views)), weights, options.shrinkage)
+    head = discriminant(x, np.tile(data.y, len(views)), weights, options.shrinkage)
     return Chain(embed, head, Softmax())
 
 
@@ -43,7 +43,7 @@ def _hiding(features: Array, levels: int) -> Array:
     return np.where(np.arange(features.shape[1])[::-1] < levels, np.float32("nan"), features)
 
 
-def _discriminant(x: Array, y: Array, weights: Array, shrinkage: float) -> Affine:
+def discriminant(x: Array, y: Array, weights: Array, shrinkage: float) -> Affine:
     """Shrinkage LDA with equal priors. scikit-learn's takes no weights."""
     members = np.eye(y.max() + 1)[y] * weights[:, None]
     centres = members.T @ x / members.sum(axis=0)[:, None]

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from liftwatch.training.dynacard.conditions import CONDITIONS, draw_faults, draw_wells
+from liftwatch.training.dynacard.conditions import CONDITIONS, calmed, draw_faults, draw_wells
 from liftwatch.training.dynacard.rods import Array, Wells, simulate_strokes
 
 _FAULTS = [name for name in CONDITIONS if name != "normal"]
@@ -45,6 +45,7 @@ def cards(wells: Wells, labels: Sequence[str], rng: np.random.Generator) -> pl.D
 
 def _batch(wells: Wells, labels: list[str], rng: np.random.Generator) -> pl.DataFrame:
     wells, pumps = draw_faults(wells, labels, rng)
+    wells = calmed(wells, np.array(labels) == "normal")  # or they would belong under `inertia`
     strokes = simulate_strokes(wells, pumps)
     lengths = np.stack([wells.taper, 1 - wells.taper], axis=1) * wells.depth[:, None]
     return pl.DataFrame(
