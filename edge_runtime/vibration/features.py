@@ -48,7 +48,12 @@ def measure(shapes: Floats, rms: Floats) -> Floats:
 def _measure(shapes: Floats) -> Floats:
     fine, coarse = _power(shapes, FINE, FINE_BANDS), _power(shapes, COARSE, COARSE_BANDS)
     zones = coarse.reshape(len(shapes), ZONES, -1, coarse.shape[2]).sum(axis=2)
-    columns = [*_spectrum(fine), *_spectrum(coarse), _envelope(zones), _low(shapes), _shape(shapes)]
+    power, steadiness = _spectrum(fine)
+    wide_power, wide_steadiness = _spectrum(coarse)
+    # Against the total, one loud band would lower all the others, and evidence would name those.
+    median = np.sort(power, axis=1)[:, FINE_BANDS // 2, None]
+    columns = [power - median, steadiness, wide_power - median, wide_steadiness]
+    columns += [_envelope(zones), _low(shapes) - median, _shape(shapes)]
     return np.concatenate(columns, axis=1)
 
 
@@ -93,7 +98,8 @@ def _low(shapes: Floats) -> Floats:
     length = shapes.shape[1]
     edges = _low_edges(length)
     lines = np.fft.rfft(shapes * _hann(length), norm="forward")[:, : edges[-1]]
-    return np.log(np.add.reduceat(np.square(np.abs(lines)), edges[:-1], axis=1) + FLOOR)
+    octaves = np.add.reduceat(np.square(np.abs(lines)), edges[:-1], axis=1)
+    return np.asarray(np.log(octaves + FLOOR))
 
 
 def _low_edges(length: int) -> Array:

@@ -47,6 +47,11 @@ class VibrationSpec(Spec, kw_only=True):
         tensors = {"features": features.measure(shapes, np.clip(rms, self.quietest, self.loudest))}
         return tensors | {"waveform": shapes} if "waveform" in wanted else tensors
 
+    def as_probe(self, values: Values) -> Values:
+        """Two overlapping segments exercise everything that a long recording does."""
+        samples = round(1.5 * self.length * values["sample_rate"] / self.sample_rate)
+        return values | {"waveform": values["waveform"][:samples].copy()}
+
     def _doubt(self, rms: float) -> str | None:
         if self.quietest / UNFAMILIAR <= rms <= self.loudest * UNFAMILIAR:
             return None

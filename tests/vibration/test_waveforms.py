@@ -119,7 +119,9 @@ def test_features_agree_with_scipy():
     tensors = prepare(NOISE + 3 * tone(1000)).tensors
     segment, found = tensors["waveform"][0], dict(zip(NAMES, tensors["features"][0], strict=True))
     power = signal.welch(segment, nperseg=128, detrend=False, scaling="spectrum")[1][1:49]
-    assert tensors["features"][0, :48] == pytest.approx(np.log(power / 2 * 64**2), abs=1e-3)
+    assert tensors["features"][0, :48] == pytest.approx(
+        np.log(power / np.sort(power)[24]), abs=1e-3
+    )
     assert NAMES[tensors["features"][0, :48].argmax()] == "power 980-1020 Hz"
     assert found["kurtosis"] == pytest.approx(np.log(stats.kurtosis(segment) + 3), abs=1e-4)
     assert found["steadiness 980-1020 Hz"] > -0.05 > found["steadiness 420-460 Hz"]

@@ -78,7 +78,7 @@ class Attention(nn.Module):
     def forward(self, steps: Tensor) -> Tensor:
         query, key, value = self.project(steps).chunk(3, dim=2)
         weights = torch.softmax(query @ key.transpose(1, 2) * self.scale, dim=2)
-        return steps + weights @ value
+        return torch.add(steps, weights @ value)
 
 
 class Cba(nn.Module):

@@ -79,7 +79,7 @@ def record(pump: Pump, condition: str, rng: np.random.Generator, samples: int = 
     for part, force in _fault_forces(condition, turns, rng).items():
         forces[part] = forces[part] + rng.uniform(0.4, 1.2) * force
     casing = _ring(pump, forces) * (pump.rpm / 1200) ** 1.5 * rng.lognormal(0, 0.1)
-    return pump.gain * casing + rng.normal(0, 0.01, samples)
+    return np.asarray(pump.gain * casing + rng.normal(0, 0.01, samples))
 
 
 def _healthy_forces(pump: Pump, turns: Signal, rng: np.random.Generator) -> dict[str, Signal]:
