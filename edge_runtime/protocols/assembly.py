@@ -17,6 +17,7 @@ from typing import Any
 
 import msgspec
 
+from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.protocols.batch import BatchKind
 from liftwatch.edge_runtime.protocols.mapping import is_array
 from liftwatch.edge_runtime.protocols.settings import Input, Limits
@@ -25,6 +26,8 @@ from liftwatch.edge_runtime.rows import Row, Values
 
 # An older reading never replaces a held one, unless the held one's date is this far out.
 _WRONG_CLOCK = 30 * 86_400_000
+# Held values multiply a message's size. This many take about 80 MiB.
+_VALUES = 3_000_000
 _LIVE, _HISTORY = "live/", "history/"
 
 
@@ -55,15 +58,28 @@ class Assembler:
     def feed(self, parts: list[tuple[BatchKind, Row]], source: Input, now: int) -> list[Row]:
         """One message's readings, each part from one well at one time."""
         rows: list[Row] = []
+        values = 0
         for kind, part in sorted(parts, key=lambda p: (p[0] != "gone", p[1].timestamp or 0)):
             time = now if part.timestamp is None else part.timestamp
-            if kind == "gone":
-                rows += self._forget(part.well, part.values)
-                continue
-            if (step := source.timing.repeat) and kind == "live":
-                rows += self._repeats(part.well, time, step, self._limits.rows - len(rows))
-            rows += self._add(part, time, source, _HISTORY if kind == "history" else _LIVE)
+            for row in self._take(kind, part, time, source, self._limits.rows - len(rows)):
+                rows.append(row)
+                values += len(row.values)
+            if len(rows) > self._limits.rows or values > _VALUES:
+                raise InputError(
+                    f"over {self._limits.rows:,} rows or {_VALUES:,} values once held values are "
+                    "filled in: send smaller batches"
+                )
         return rows
+
+    def _take(
+        self, kind: BatchKind, part: Row, time: int, source: Input, room: int
+    ) -> Iterator[Row]:
+        if kind == "gone":
+            yield from self._forget(part.well, part.values)
+            return
+        if (step := source.timing.repeat) and kind == "live":
+            yield from self._repeats(part.well, time, step, room // 2)
+        yield from self._add(part, time, source, _HISTORY if kind == "history" else _LIVE)
 
     def waiting(self) -> bool:
         return any(lane.fresh for lane in self.shelf.entries.values())
@@ -92,7 +108,7 @@ class Assembler:
         rows = list(_close(well, lane))
         if lane.closed_at is not None:
             times = range((lane.closed_at // step + 1) * step, before, step)
-            if len(times) <= most:
+            if len(times) <= min(most, _VALUES // 2 // max(len(lane.last), 1)):
                 rows += [r for time in times for r in _row(well, time, _held(lane, time))]
                 lane.closed_at = times[-1] if times else lane.closed_at
         return rows

@@ -166,5 +166,5 @@ def _direct_well(source: Input, mapper: Mapper, found: Mapping[str, str]) -> str
 
 def _with_case(row: Row) -> Row:
     if "case" in row.values:
-        row.case = to_category(row.values.pop("case")) or ""
+        row.case = (to_category(row.values.pop("case")) or "")[: names.NAME_LENGTH]
     return row

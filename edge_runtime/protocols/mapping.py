@@ -9,7 +9,7 @@ import numpy as np
 
 from liftwatch.edge_runtime.errors import BadData, InputError
 from liftwatch.edge_runtime.protocols import names
-from liftwatch.edge_runtime.protocols.batch import Batch
+from liftwatch.edge_runtime.protocols.batch import Batch, packed
 from liftwatch.edge_runtime.protocols.settings import Input, Tag
 from liftwatch.edge_runtime.protocols.shapes import check_tag
 from liftwatch.edge_runtime.rows import SENTINELS, Values, to_array, to_number
@@ -128,7 +128,7 @@ def _scaled(value: Any, scale: float, offset: float) -> Any:
     except BadData:
         return value  # The model that reads it says what is wrong with it.
     samples[np.isin(samples, list(SENTINELS - {-32768}))] = np.nan  # that one is a clipped int16
-    return (samples * scale + offset).tolist()
+    return packed(samples * scale + offset)
 
 
 def is_array(value: Any) -> bool:

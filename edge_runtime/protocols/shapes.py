@@ -1,13 +1,13 @@
 """The JSON shapes that field gateways send. Each function turns a document into batches."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from liftwatch.edge_runtime.errors import InputError
-from liftwatch.edge_runtime.protocols.batch import Batch
-from liftwatch.edge_runtime.rows import Values, to_millis
+from liftwatch.edge_runtime.protocols.batch import Batch, Reading, batches_of, millis_or_none
+from liftwatch.edge_runtime.rows import Values
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class _Kepware(msgspec.Struct):
 class _Telegraf(msgspec.Struct):
     fields: Values
     name: str = ""
-    tags: dict[str, str | int] = {}
+    tags: Annotated[dict[str, str | int], msgspec.Meta(max_length=64)] = {}
     timestamp: Any = None
 
 
@@ -46,14 +46,20 @@ def rows(document: Any) -> Iterator[Batch]:
     for row in _shaped(document if type(document) is list else [document], list[Values], "rows"):
         well = row.pop("well", None)
         names = {} if well is None else {"well": well}
-        yield Batch(names, _time(row.pop("timestamp", None)), row)
+        yield Batch(names, millis_or_none(row.pop("timestamp", None)), row)
 
 
 def kepware(document: Any) -> Iterator[Batch]:
     message = _shaped(document, _Kepware, "Kepware")
-    for item in message.values:
-        time = _time(message.timestamp if item.t is None else item.t)
-        yield Batch({}, time, {item.id: item.v if item.q else None})
+    readings: Iterator[Reading] = (
+        (
+            message.timestamp if item.t is None else item.t,
+            "live",
+            {item.id: item.v if item.q else None},
+        )
+        for item in message.values
+    )
+    yield from batches_of({}, readings)
 
 
 def telegraf(document: Any) -> Iterator[Batch]:
@@ -64,26 +70,28 @@ def telegraf(document: Any) -> Iterator[Batch]:
         for _ in range(2):
             if type(time) is int and time >= _MICROSECONDS_FROM:
                 time //= 1000
-        yield Batch({"name": metric.name} | metric.tags, _time(time), metric.fields)
+        yield Batch({"name": metric.name} | metric.tags, millis_or_none(time), metric.fields)
 
 
 def neuron(document: Any) -> Iterator[Batch]:
     message = _shaped(document, _Neuron, "Neuron")
     names = {"node": message.node, "group": message.group}
-    yield Batch(names, _time(message.timestamp), message.values | dict.fromkeys(message.errors))
+    yield Batch(
+        names, millis_or_none(message.timestamp), message.values | dict.fromkeys(message.errors)
+    )
 
 
 def thingsboard(document: Any) -> Iterator[Batch]:
     for device, entries in _shaped(document, dict[str, list[Values]], "ThingsBoard").items():
         for entry in entries:
-            time = _time(entry.pop("ts", None))
+            time = millis_or_none(entry.pop("ts", None))
             values = _shaped(entry.get("values", entry), Values, "ThingsBoard")
             yield Batch({"device": device}, time, values)
 
 
 def thin_edge(document: Any) -> Iterator[Batch]:
     values = _shaped(document, Values, "thin-edge")
-    yield Batch({}, _time(values.pop("time", None)), dict(_flatten(values, "")))
+    yield Batch({}, millis_or_none(values.pop("time", None)), dict(_flatten(values, "")))
 
 
 def one_tag(tag: str, document: Any) -> Batch:
@@ -94,7 +102,7 @@ def one_tag(tag: str, document: Any) -> Batch:
         raise InputError('neither a bare value nor {"value": ...}: check this input\'s `format`')
     good = _first(document, "quality", "q") in (None, True, 192, "good", "Good", "GOOD")
     value = _first(document, "value", "v") if good else None
-    return Batch({}, _time(_first(document, "timestamp", "time", "ts", "t")), {tag: value})
+    return Batch({}, millis_or_none(_first(document, "timestamp", "time", "ts", "t")), {tag: value})
 
 
 SHAPES: dict[str, Callable[[Any], Iterator[Batch]]] = {
@@ -118,10 +126,6 @@ def _shaped(document: Any, shape: type[T], name: str) -> T:
         return msgspec.convert(document, shape)
     except msgspec.ValidationError as error:
         raise InputError(f"not {name} JSON ({error!s:.150}): check this input's `format`") from None
-
-
-def _time(value: object) -> int | None:
-    return None if value is None else to_millis(value)
 
 
 def _first(document: Values, *keys: str) -> Any:

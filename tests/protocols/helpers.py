@@ -1,13 +1,16 @@
 """Building decoders from settings, and Sparkplug messages from plain values."""
 
+import contextlib
 import json
 
 import msgspec
 from hypothesis import HealthCheck, settings
 
+from liftwatch.edge_runtime.errors import BadData
 from liftwatch.edge_runtime.protocols.decoder import Decoder
 from liftwatch.edge_runtime.protocols.settings import Input, Limits
 from liftwatch.edge_runtime.protocols.sparkplug import schema
+from liftwatch.edge_runtime.rows import to_array
 
 T0 = 1_798_880_400_000
 NOW = T0 + 999_000
@@ -43,7 +46,12 @@ class Site:
 
 
 def plain(rows):
-    return [(row.well, row.timestamp, row.values) for row in rows]
+    return [(r.well, r.timestamp, {f: unpacked(v) for f, v in r.values.items()}) for r in rows]
+
+
+def unpacked(value):
+    with contextlib.suppress(BadData):
+        return to_array(value).tolist() if isinstance(value, dict) else value
 
 
 def metric(**fields):

@@ -137,6 +137,9 @@ def test_rows_come_at_once_keep_their_case_and_leave_no_state():
     for receiver in (Site(), Site(tags={"unused": "tag"})):
         rows = receiver.decoder.decode(TOPIC, b'[{"a":1,"case":7},{"a":1}]', NOW)
         assert [(row.values, row.case) for row in rows] == [({"a": 1}, "7"), ({"a": 1}, "")]
+        assert (
+            len(receiver.decoder.decode(TOPIC, b'{"case":"%b"}' % (b"x" * 999), 0)[0].case) == 128
+        )
         assert receiver.decoder.changes() == {}
 
 

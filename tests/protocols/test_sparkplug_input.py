@@ -143,6 +143,19 @@ def test_arrays_are_little_endian(datatype, code):
     assert values(Site(format="sparkplug"), DBIRTH, payload(1, T0, packed)) == [{"load": samples}]
 
 
+def test_booleans_are_packed_from_the_top_bit_and_a_ragged_array_is_no_value():
+    flags = metric(name="flags", datatype=32, bytes_value=b"\x03\0\0\0\xc0")
+    ragged = metric(name="load", datatype=30, bytes_value=bytes(7))
+    site = Site(format="sparkplug")
+    assert values(site, DBIRTH, payload(1, T0, flags, ragged)) == [{"flags": [1, 1, 0]}]
+
+
+def test_held_values_cannot_multiply_a_message_without_limit():
+    burst = [metric(alias=1, double_value=n) for n in range(50)]
+    with pytest.raises(InputError, match="smaller batches"):
+        born({"rows": 10}).send(DDATA, payload(2, T0 + MINUTE, *burst))
+
+
 def compressed(body):
     return schema.Payload(uuid="SPBV1.0_COMPRESSED", body=body).SerializeToString()
 
@@ -170,7 +183,14 @@ def nested(depth):
         (payload(2, T0, *[b""] * 100_001), "metrics"),
         (payload(2, T0, nested(20)), "limits.depth"),
         (payload(2, T0, metric(name="a", datatype=26, bytes_value=bytes(101))), "array_length"),
-        (payload(2, T0, metric(name="a", datatype=32, bytes_value=b"\xff" * 5)), "array_length"),
+        (
+            payload(2, T0, metric(name="a", datatype=32, bytes_value=b"h\0\0\0" + bytes(13))),
+            "array_length",
+        ),
+        (
+            payload(2, T0, *[metric(name="a", datatype=26, bytes_value=bytes(100))] * 4),
+            "too many samples",
+        ),
         (payload(2, T0, metric(name="a", dataset_value={"rows": [b""] * 101})), "array_length"),
         (
             payload(2, T0, metric(name="a", dataset_value={"columns": ["x"], "rows": [b""]})),
@@ -179,7 +199,7 @@ def nested(depth):
         (payload(2, T0, metric(name="a" * 300)), "shorten"),
         (b'{"load": 1}', "not a Sparkplug"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_refused_birth_leaves_the_old_one_standing(message, cure):
     site = born({"array_length": 100})

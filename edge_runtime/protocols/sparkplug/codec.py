@@ -10,9 +10,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from liftwatch.edge_runtime.errors import InputError
-from liftwatch.edge_runtime.protocols.json_text import check_length
 from liftwatch.edge_runtime.protocols.settings import Limits
 from liftwatch.edge_runtime.protocols.sparkplug import schema
+from liftwatch.edge_runtime.rows import Array
 
 NAMESPACE = "spBv1.0"
 REBIRTH = "Node Control/Rebirth"
@@ -21,6 +21,7 @@ OWN_UUID = "liftwatch"
 
 _COMPRESSED = "SPBV1.0_COMPRESSED"
 _GOOD = 192
+_CELL_BYTES = 1024  # A number takes 11.
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
@@ -99,29 +100,32 @@ def scalar(holder: Any, datatype: int) -> Any:
     return None if type(value) is bytes else value  # protobuf gives bytes for bad UTF-8
 
 
-def array(data: bytes, datatype: int, limits: Limits) -> list[Any] | None:
+def array(data: bytes, datatype: int) -> Array | None:
     """Packed little-endian numbers. Files, plain bytes and lists of text give None."""
     if datatype == Type.BOOLEAN_ARRAY:
         count = int.from_bytes(data[:4], "little")
-        check_length(count, limits)
         if len(data) != 4 + (count + 7) // 8:
             return None
-        return list(np.unpackbits(np.frombuffer(data, np.uint8, offset=4), count=count).tolist())
-    if datatype not in _ARRAYS:
+        return np.unpackbits(np.frombuffer(data, np.uint8, offset=4), count=count)
+    if datatype not in _ARRAYS or len(data) % np.dtype(_ARRAYS[datatype]).itemsize:
         return None
-    kind = np.dtype(_ARRAYS[datatype])
-    check_length(len(data) // kind.itemsize, limits)
-    return None if len(data) % kind.itemsize else list(np.frombuffer(data, kind).tolist())
+    return np.frombuffer(data, _ARRAYS[datatype])
 
 
-def columns(dataset: Any, limits: Limits) -> dict[str, list[Any]]:
+def columns(dataset: Any) -> dict[str, list[Any]]:
     """A DataSet, as older controllers send cards: one array for each column."""
-    names, types = list(dataset.columns), list(dataset.types)
-    check_length(len(dataset.rows) * max(len(names), 1), limits)
-    rows = [parse(schema.Row, row).elements for row in dataset.rows]
-    if len(types) != len(names) or any(len(row) != len(names) for row in rows):
-        raise InputError("a DataSet whose rows, columns and types differ in number")
-    return {name: [scalar(row[i], types[i]) for row in rows] for i, name in enumerate(names)}
+    if len(dataset.types) != len(dataset.columns):
+        raise InputError("a DataSet whose columns and types differ in number")
+    types = list(dataset.types)
+    rows = [_cells(row, types) for row in dataset.rows]
+    return {name: [row[i] for row in rows] for i, name in enumerate(dataset.columns)}
+
+
+def _cells(row: bytes, types: list[int]) -> list[Any]:
+    cells = parse(schema.Row, row).elements if len(row) <= _CELL_BYTES * len(types) else ()
+    if len(cells) != len(types):
+        raise InputError("a DataSet whose cells and columns differ in number, or with huge cells")
+    return list(map(scalar, cells, types))
 
 
 def write_payload(metrics: Iterable[Scalar], now: int | None, seq: int | None) -> bytes:

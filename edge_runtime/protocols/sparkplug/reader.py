@@ -6,14 +6,16 @@ from typing import Any
 import msgspec
 
 from liftwatch.edge_runtime.errors import InputError
-from liftwatch.edge_runtime.protocols.batch import Batch, BatchKind
+from liftwatch.edge_runtime.protocols.batch import Batch, Reading, batches_of, packed
+from liftwatch.edge_runtime.protocols.json_text import check_length
 from liftwatch.edge_runtime.protocols.settings import Limits
 from liftwatch.edge_runtime.protocols.shapes import check_tag
 from liftwatch.edge_runtime.protocols.sparkplug import codec, schema
-from liftwatch.edge_runtime.rows import Values, to_millis
+from liftwatch.edge_runtime.rows import Values
 
 # A day of one-minute history for 60 tags, flushed as one message.
 METRICS = 100_000
+_LONGEST_ARRAYS = 3  # in one message: an accelerometer's axes
 _HOUSEKEEPING = ("bdSeq", "Node Control/", "Device Control/", "Node Info/", "Properties/")
 
 
@@ -35,22 +37,21 @@ class Reader:
         self.unknown = 0
         self._limits = limits
         self._room = METRICS
+        self._samples = 0
 
     def batches(self, payload: Any, names: dict[str, str]) -> list[Batch]:
-        batches: list[Batch] = []
-        for metric, values in self._walk(payload.metrics, "", 1):
-            kind: BatchKind = "history" if metric.is_historical else "live"
-            # A birth states what is true now, though each metric is dated by its last change.
-            own = 0 if self.born and kind == "live" and payload.timestamp else metric.timestamp
-            time = to_millis(own or payload.timestamp) if own or payload.timestamp else None
-            last = batches[-1] if batches else None
-            joins = last and (last.timestamp, last.kind) == (time, kind)
-            if last and joins and last.values.keys().isdisjoint(values):
-                last.values |= values
-            else:
-                batches.append(Batch(names, time, values, kind))
-            self.tags.update(values)
+        batches = batches_of(names, self._readings(payload))
+        self.tags.update(*(batch.values for batch in batches))
         return batches
+
+    def _readings(self, payload: Any) -> Iterator[Reading]:
+        sent = payload.timestamp or None
+        for metric, values in self._walk(payload.metrics, "", 1):
+            if metric.is_historical:
+                yield metric.timestamp or sent, "history", values
+            else:
+                # A birth states what is true now, though each metric is dated by its last change.
+                yield (self.born and sent) or metric.timestamp or sent, "live", values
 
     def _walk(self, metrics: Any, prefix: str, depth: int) -> Iterator[tuple[Any, Values]]:
         self._spend(len(metrics))
@@ -90,14 +91,19 @@ class Reader:
         if not codec.is_good(metric):
             return dict.fromkeys([tag, *self._members(tag, datatype)])
         if slot == "dataset_value":
-            self._spend(len(metric.dataset_value.columns))
-            table = codec.columns(metric.dataset_value, self._limits)
+            dataset = metric.dataset_value
+            self._spend(len(dataset.columns))
+            self._spend_samples(len(dataset.rows), max(len(dataset.columns), 1))
+            table = codec.columns(dataset)
             return {check_tag(f"{tag}/{column}"): values for column, values in table.items()}
         if not datatype and slot in ("int_value", "long_value", "bytes_value"):
             self.unknown += 1  # Only the birth says whether 65535 means -1.
             return {}
         if slot == "bytes_value":
-            return {tag: codec.array(metric.bytes_value, datatype, self._limits)}
+            if (samples := codec.array(metric.bytes_value, datatype)) is None:
+                return {tag: None}
+            self._spend_samples(len(samples), 1)
+            return {tag: packed(samples)}
         return {tag: codec.scalar(metric, datatype)}
 
     def _members(self, tag: str, datatype: int) -> list[str]:
@@ -110,3 +116,10 @@ class Reader:
         self._room -= metrics
         if self._room < 0:
             raise InputError(f"over {METRICS:,} metrics in one message: send fewer")
+
+    def _spend_samples(self, length: int, arrays: int) -> None:
+        """Bits and compressed zeros take far more room in memory than on the wire."""
+        check_length(length, self._limits)
+        self._samples += length * arrays
+        if self._samples > _LONGEST_ARRAYS * self._limits.array_length:
+            raise InputError("too many samples in one message: raise limits.array_length")
