@@ -45,6 +45,11 @@ def measure(shapes: Floats, rms: Floats) -> Floats:
     return np.column_stack([np.concatenate(blocks), np.log(rms)])
 
 
+def contrast(measured: Floats) -> Floats:
+    """How far each segment's spectrum is from flat. A casing's resonances make it so."""
+    return np.asarray(measured[:, :FINE_BANDS].std(axis=1))
+
+
 def _measure(shapes: Floats) -> Floats:
     fine, coarse = _power(shapes, FINE, FINE_BANDS), _power(shapes, COARSE, COARSE_BANDS)
     zones = coarse.reshape(len(shapes), ZONES, -1, coarse.shape[2]).sum(axis=2)

@@ -6,14 +6,14 @@ import numpy as np
 
 from liftwatch.edge_runtime.errors import BadData
 from liftwatch.edge_runtime.rows import Values
-from liftwatch.edge_runtime.spec import Feature, Kind, Prepared, Spec, Tensors
+from liftwatch.edge_runtime.spec import Feature, Kind, Prepared, Spec
 from liftwatch.edge_runtime.vibration import features, waveform
-from liftwatch.edge_runtime.vibration.waveform import Floats
 
 FIELDS: dict[str, Kind] = {"waveform": "array", "sample_rate": "number"}
 # Speed and mounting move the level by a few times. Ten times is other units or a new kind of
 # trouble, and a hundredth of the quietest running pump is no pump at all.
 UNFAMILIAR, SILENT = 10, 100
+FLAT = 0.6  # Amplifier noise has under half the contrast of the flattest real spectra seen.
 
 
 class VibrationSpec(Spec, kw_only=True):
@@ -21,6 +21,7 @@ class VibrationSpec(Spec, kw_only=True):
     length: int  # samples in a segment
     quietest: float  # RMS of the training segments, in the waveform's own units
     loudest: float
+    flattest: float = 0.0  # the least contrast among the training spectra
 
     def features(self) -> list[Feature]:
         return features.describe(self.sample_rate, self.length)
@@ -40,25 +41,26 @@ class VibrationSpec(Spec, kw_only=True):
             self.length,
             self.quietest / SILENT,
         )
-        return Prepared(self.tensors(shapes, rms, wanted), doubt=self._doubt(float(rms.mean())))
-
-    def tensors(self, shapes: Floats, rms: Floats, wanted: Collection[str]) -> Tensors:
-        """The level is held to the range seen, so that other units cannot swamp the shape."""
-        tensors = {"features": features.measure(shapes, np.clip(rms, self.quietest, self.loudest))}
-        return tensors | {"waveform": shapes} if "waveform" in wanted else tensors
+        # The level is held to the range seen, so that other units cannot swamp the shape.
+        measured = features.measure(shapes, np.clip(rms, self.quietest, self.loudest))
+        tensors = {"features": measured} | ({"waveform": shapes} if "waveform" in wanted else {})
+        contrast = float(features.contrast(measured).mean())
+        return Prepared(tensors, doubt=self._doubt(float(rms.mean()), contrast))
 
     def as_probe(self, values: Values) -> Values:
         """Two overlapping segments exercise everything that a long recording does."""
         samples = round(1.5 * self.length * values["sample_rate"] / self.sample_rate)
         return values | {"waveform": values["waveform"][:samples].copy()}
 
-    def _doubt(self, rms: float) -> str | None:
-        if self.quietest / UNFAMILIAR <= rms <= self.loudest * UNFAMILIAR:
-            return None
-        return (
-            f"the waveform's RMS is {rms:.3g}, where the training data had {self.quietest:.3g} "
-            f"to {self.loudest:.3g}; check its units and the sensor"
-        )
+    def _doubt(self, rms: float, contrast: float) -> str | None:
+        if not self.quietest / UNFAMILIAR <= rms <= self.loudest * UNFAMILIAR:
+            return (
+                f"the waveform's RMS is {rms:.3g}, where the training data had {self.quietest:.3g} "
+                f"to {self.loudest:.3g}; check its units and the sensor"
+            )
+        if contrast < FLAT * self.flattest:
+            return "the waveform is plain noise; check that the sensor is on the casing"
+        return None
 
 
 SPEC = VibrationSpec

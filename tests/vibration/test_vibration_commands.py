@@ -96,6 +96,12 @@ def test_the_daemon_answers_as_the_library_does(bundle, tmp_path):
     assert silent["status"] == "bad_data"
 
 
+def test_a_sensor_that_hears_only_its_amplifier_is_unsure(bundle):
+    found = diagnosis(bundle, np.random.default_rng(0).normal(0, 0.01, 5120))
+    assert found.status == "unsure"
+    assert "plain noise" in found.reason
+
+
 def test_raw_counts_for_a_model_of_full_scale_are_unsure(bundle):
     found = diagnosis(bundle, recording("valve_plate_wear") * 32768)
     assert (found.status, found.label) == ("unsure", "valve_plate_wear")

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from liftwatch.edge_runtime.errors import BadData, InputError
 from liftwatch.edge_runtime.vibration import waveform
-from liftwatch.edge_runtime.vibration.features import SHORTEST
+from liftwatch.edge_runtime.vibration.features import SHORTEST, contrast, measure
 from liftwatch.edge_runtime.vibration.spec import FIELDS, VibrationSpec
 from liftwatch.training.settings import Settings
 from liftwatch.training.task import Options, options_for
@@ -34,13 +34,14 @@ def plan(frame: pl.DataFrame, settings: Settings) -> VibrationSpec:
             f"segments of {length} samples are too short to show a spectrum; "
             f"give waveforms of at least {SHORTEST}"
         )
-    levels = _levels(recordings, rate, length)
+    levels, contrasts = _survey(recordings, rate, length)
     return VibrationSpec(
         fields=FIELDS,
         sample_rate=rate,
         length=length,
         quietest=float(np.quantile(levels, 0.005)),
         loudest=float(np.quantile(levels, 0.999)),
+        flattest=float(np.quantile(contrasts, 0.005)),
     )
 
 
@@ -60,14 +61,18 @@ def _lowest(values: pl.Series) -> float:
     return float(np.quantile(values.to_numpy(), STRAYS, method="lower"))
 
 
-def _levels(recordings: pl.DataFrame, rate: float, length: int) -> list[float]:
+def _survey(recordings: pl.DataFrame, rate: float, length: int) -> tuple[list[float], list[float]]:
+    """The RMS of every segment, and the spectral contrast of each recording's first."""
     levels: list[float] = []
-    refusal = None
+    contrasts, refusal = [], None
     for samples, own_rate in zip(recordings["waveform"], recordings["sample_rate"], strict=True):
         try:
-            levels += waveform.segments(samples.to_numpy(), own_rate, rate, length, 0)[1].tolist()
+            shapes, rms = waveform.segments(samples.to_numpy(), own_rate, rate, length, 0)
         except BadData as error:
             refusal = refusal or error
+            continue
+        levels += rms.tolist()
+        contrasts += contrast(measure(shapes[:1], rms[:1])).tolist()
     if not levels:
         raise InputError(f"no waveform is usable; the first: {refusal}")
-    return levels
+    return levels, contrasts
