@@ -12,8 +12,8 @@ from liftwatch.deploy import commands
 from liftwatch.edge_runtime.errors import InputError
 
 _CENTRAL = {
-    *("amqtt", "fastexcel", "imblearn", "jinja2", "joblib", "matplotlib"),
-    *("onnx", "polars", "scipy", "sklearn", "torch"),
+    *("amqtt", "fastexcel", "imblearn", "jinja2", "joblib"),
+    *("onnx", "polars", "scipy", "sklearn", "torch", "webencodings"),
 }
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from liftwatch.edge_runtime import verdict
+from liftwatch.edge_runtime.baseline import pipeline
 from liftwatch.edge_runtime.bundle import Bundle, read_bundle
 from liftwatch.edge_runtime.diagnosis import Diagnosis
 from liftwatch.edge_runtime.errors import InputError
@@ -35,10 +36,11 @@ class Model:
     def __init__(self, bundle: Bundle, provider: Provider = "cpu") -> None:
         self.manifest, self.reference = bundle.manifest, bundle.reference
         self.spec = bundle.manifest.spec()
+        self.pipeline = pipeline(self.spec)
         self.digest = bundle.digest()
         self.graph = Graph(bundle.graph, provider)
         self.parity = self._replay_probes(bundle)
-        self._explainer = Explainer(self.spec, self.graph, self.reference)
+        self._explainer = Explainer(self.pipeline, self.graph, self.reference)
 
     @classmethod
     def load(cls, path: Path | str, provider: Provider = "cpu") -> "Model":
@@ -50,7 +52,7 @@ class Model:
 
     def sampler(self, lateness: int = 0) -> Sampler:
         """`lateness`, in milliseconds, holds each window open for that much longer."""
-        return self.spec.sampler(self.graph.inputs, lateness)
+        return self.pipeline.sampler(self.graph.inputs, lateness)
 
     def answers(self, prepared: Sequence[Prepared]) -> Array:
         """A row each: class probabilities, or an interval's low end, the estimate, its high end."""
@@ -66,7 +68,7 @@ class Model:
 
     def _replay_probes(self, bundle: Bundle) -> float:
         try:
-            prepared = [self.spec.prepare(p.values, self.graph.inputs) for p in bundle.probes]
+            prepared = [self.pipeline.prepare(p.values, self.graph.inputs) for p in bundle.probes]
             expected = np.array([probe.answer for probe in bundle.probes])
             worst = float(np.abs(self.answers(prepared) - expected).max())
         except Exception as error:  # A damaged bundle can fail anywhere in the pipeline.

@@ -14,7 +14,8 @@ from liftwatch.edge_runtime.errors import BadData, InputError
 Array = NDArray[Any]
 Values = dict[str, Any]
 
-RESERVED = frozenset({"well", "timestamp", "case", "running", "label"})
+FLAGS = ("running", "workover")  # reserved fields that travel among a row's values
+RESERVED = frozenset({"well", "timestamp", "case", "label", *FLAGS})
 # What historians and PLCs write for "no reading". Nothing at a well measures 1e20 in any unit.
 SENTINELS = frozenset({-999.25, -9999.0, -99999.0, -999999.0, -32768.0})
 LARGEST = 1e20

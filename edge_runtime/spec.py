@@ -46,6 +46,7 @@ class Spec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
 
     fields: dict[str, Kind]
     left_out: dict[str, str] = {}  # columns of the training data that are not inputs, and why
+    own_baseline: bool = False  # whether `baseline.pipeline` adds features relative to the well
 
     def features(self) -> list[Feature]:
         raise NotImplementedError

@@ -36,6 +36,6 @@ def gateway_cost(bundle: Bundle) -> Cost:
     for probe in bundle.probes[:40]:
         began = time.thread_time()
         sample = Sample("well", "", None, b"", probe.values)
-        model.diagnose([prepare(model.spec, sample, model.graph.inputs)])
+        model.diagnose([prepare(model.pipeline, sample, model.graph.inputs)])
         times.append(time.thread_time() - began)
     return Cost(round(1000 * statistics.median(times), 3), round(len(shipped(bundle)) / 1e6, 3))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from liftwatch.edge_runtime.rows import RESERVED, Row
+from liftwatch.edge_runtime.rows import FLAGS, RESERVED, Row
 from liftwatch.edge_runtime.sampler import Sample, Sampler
 
 _SLICE_VALUES = 2**18  # values turned into Python objects at a time
@@ -12,7 +12,7 @@ _SLICE_VALUES = 2**18  # values turned into Python objects at a time
 
 def rows_of(frame: pl.DataFrame) -> Iterator[Row]:
     """Labels are left out; a blank cell stays, as None."""
-    names = [name for name in frame.columns if name not in RESERVED or name == "running"]
+    names = [name for name in frame.columns if name not in RESERVED or name in FLAGS]
     keys = (
         pl.col("well"),
         pl.col("timestamp").dt.epoch("ms") if "timestamp" in frame else pl.lit(None).alias("t"),
