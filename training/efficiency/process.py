@@ -1,7 +1,7 @@
 """`gp`: a Gaussian process that learns which inputs matter, with an offset for each well.
 
-The kernel is linear plus squared-exponential. Each training well also gets a private offset, which
-no new well shares: without it, a well's many near-identical rows would pass for strong evidence.
+The kernel is linear plus Matérn 3/2. Each training well also gets a private offset, which no new
+well shares: without it, a well's many near-identical rows would pass for strong evidence.
 """
 
 from typing import Annotated
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.efficiency.front import Front, owners
+from liftwatch.training.efficiency.ridge import fit_line
 from liftwatch.training.efficiency.splits import thinned
 from liftwatch.training.network import Network
 from liftwatch.training.parts import Part
@@ -34,17 +35,20 @@ class ProcessOptions(Options, frozen=True):
 
 
 class Kernel(nn.Module):
-    """Parameters are logarithms. At the start a curve weighs as much as one number."""
+    """Parameters are logarithms. `error` is a first guess at the noise.
+
+    A field starts with the root of its column count as its weight, so curves do not drown numbers.
+    """
 
     start: Tensor
 
-    def __init__(self, owner: Array, well_offsets: bool) -> None:
+    def __init__(self, owner: Array, error: float, well_offsets: bool) -> None:
         super().__init__()
-        sizes = np.bincount(owner)
-        self.register_buffer("start", torch.tensor(1 / np.sqrt(sizes[owner] * len(sizes))))
+        shares, noise = np.bincount(owner)[owner] ** -0.5, 2 * np.log(error) - 0.5
+        self.register_buffer("start", torch.tensor(np.sqrt(shares / shares.sum())))
         self.columns = nn.Parameter(torch.zeros(2, len(owner), dtype=torch.float64))
         self.overall = nn.Parameter(torch.tensor([[-0.8], [0.0]], dtype=torch.float64))
-        self.sizes = nn.Parameter(torch.tensor([-1.0, -5.0, -6.0], dtype=torch.float64))
+        self.sizes = nn.Parameter(torch.tensor([-1.0, noise, noise - 1], dtype=torch.float64))
         self.well_offsets = well_offsets
 
     def scales(self) -> Tensor:
@@ -63,7 +67,12 @@ class Kernel(nn.Module):
 
 
 def _bumps(a: Tensor, b: Tensor) -> Tensor:
-    return (2 * a @ b.T - (a * a).sum(1, keepdim=True) - (b * b).sum(1)).exp()
+    return _matern((a * a).sum(1, keepdim=True) + (b * b).sum(1) - 2 * (a @ b.T))
+
+
+def _matern(squared_distance: Tensor) -> Tensor:
+    distance = (3 * squared_distance.abs() + 1e-12).sqrt()
+    return (1 + distance) * (-distance).exp()
 
 
 class Process(nn.Module):
@@ -101,9 +110,10 @@ def fit(data: Dataset, options: ProcessOptions, context: Context) -> Part:
     z = front.encode(data.features)[0]
     mean, unit = data.y.mean(), data.y.std() or 1e-9
     y = (data.y - mean) / unit
-    kernel = Kernel(owners(data.spec), options.well_offsets)
+    error = fit_line(z, y, data.groups, context.rng()).error
+    kernel = Kernel(owners(data.spec), error, options.well_offsets)
     _learn(kernel, z, y, data.groups, options.steps, context)
-    found = _posterior(kernel, z, y, data.groups, options.centres)
+    found = posterior(kernel, z, y, data.groups, options.centres)
     for name, power in (("weights", 1), ("slopes", 1), ("bias", 1), ("variances", 2)):
         found[name] = found[name] * unit**power
     return Network(Process(front, **found | {"bias": found["bias"] + mean}), data.tensors)
@@ -133,7 +143,7 @@ def _surprise(kernel: Kernel, z: Array, y: Array, wells: Array) -> Tensor:
     return ((inverse - torch.outer(pull, pull)) * covariance).sum() / 2
 
 
-def _posterior(kernel: Kernel, z: Array, y: Array, groups: Array, most: int) -> dict[str, Array]:
+def posterior(kernel: Kernel, z: Array, y: Array, groups: Array, most: int) -> dict[str, Array]:
     """Ridge regression on a low-rank basis of the kernel; the wells' offsets are summed out."""
     curved, straight = kernel.scales().numpy()
     height, noise, offset = kernel.variances().tolist()
@@ -169,7 +179,7 @@ def _pivoted_cholesky(points: Array, most: int) -> tuple[list[int], Array]:
     chosen: list[int] = []
     while len(chosen) < len(factor) and left.max() > 1e-6:
         row, done = int(left.argmax()), factor[: len(chosen)]
-        bumps = np.exp(2 * (points @ points[row]) - squares - squares[row])
+        bumps = _matern(torch.tensor(squares + squares[row] - 2 * (points @ points[row]))).numpy()
         factor[len(chosen)] = (bumps - done[:, row] @ done) / left[row] ** 0.5
         left -= factor[len(chosen)] ** 2
         chosen.append(row)

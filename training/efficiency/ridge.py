@@ -29,18 +29,18 @@ class Shortcut(nn.Module):
 
 
 def fit_line(z: Array, y: Array, groups: Array, rng: np.random.Generator) -> Shortcut:
-    weights = well_weights(groups)
-    errors = np.zeros((len(y), len(_PENALTIES)))
-    for rows, held in folds(groups, 3, rng):
-        slopes, biases = _solve(z[rows], y[rows], weights[rows], _PENALTIES)
-        errors[held] = np.abs(z[held] @ slopes + biases - y[held, None])
-    scores = weights @ errors / len(y)
-    best, trust = scores.argmin(), np.ones(len(y))
-    for _ in range(4):
-        slopes, biases = _solve(z, y, weights * trust, _PENALTIES[[best]])
-        misses = np.abs(z @ slopes[:, 0] + biases[0] - y) + 1e-12
-        trust = np.minimum(1, _HUBER * np.median(misses) / misses)
-    return Shortcut(slopes[:, 0], biases[0], scores[best])
+    weights, trust = well_weights(groups), np.ones(len(y))
+    for _ in range(2):  # Wrong labels mislead the first choice of penalty.
+        errors = np.zeros((len(y), len(_PENALTIES)))
+        for rows, held in folds(groups, 3, rng):
+            slopes, biases = _solve(z[rows], y[rows], (weights * trust)[rows], _PENALTIES)
+            errors[held] = np.abs(z[held] @ slopes + biases - y[held, None])
+        scores = weights @ errors / len(y)
+        for _ in range(3):
+            slopes, biases = _solve(z, y, weights * trust, _PENALTIES[[scores.argmin()]])
+            misses = np.abs(z @ slopes[:, 0] + biases[0] - y) + 1e-12
+            trust = np.minimum(1, _HUBER * np.median(misses) / misses)
+    return Shortcut(slopes[:, 0], biases[0], scores.min())
 
 
 def _solve(z: Array, y: Array, weights: Array, penalties: Array) -> tuple[Array, Array]:

@@ -25,6 +25,11 @@ def _recipe(fit: Fit, options: type[Options], *, auto: bool = True, **quick: Any
     return Recipe(partial(_fit_widened, fit), options, auto=auto, quick=quick)
 
 
+def _ensemble(fit: Fit, options: type[Options], **quick: Any) -> Recipe:
+    """Not tried by --model auto: it trains 5 to 17 networks for each fold."""
+    return _recipe(fit, options, auto=False, epochs=1, **quick)
+
+
 TASK = Task(
     plan=plan,
     simulate=simulate,
@@ -34,14 +39,10 @@ TASK = Task(
         "pcfe": _recipe(partial(fit_network, "pcfe"), FusionOptions, epochs=1),
         "awfe": _recipe(partial(fit_network, "awfe"), FusionOptions, epochs=1),
         "tspe": _recipe(partial(fit_network, "tspe"), FusionOptions, epochs=1),
-        "epci": _recipe(partial(ensembles.fit_strategy, "epci"), FusionOptions, epochs=1),
-        "edea": _recipe(partial(ensembles.fit_strategy, "edea"), FusionOptions, epochs=1),
-        "meie": _recipe(
-            ensembles.fit_meie, ensembles.MeieOptions, auto=False, epochs=1, bootstraps=1
-        ),
-        "student": _recipe(
-            student.fit, student.StudentOptions, auto=False, epochs=1, bootstraps=1, lessons=200
-        ),
+        "epci": _ensemble(partial(ensembles.fit_strategy, "epci"), FusionOptions),
+        "edea": _ensemble(partial(ensembles.fit_strategy, "edea"), FusionOptions),
+        "meie": _ensemble(ensembles.fit_meie, ensembles.MeieOptions, bootstraps=1),
+        "student": _ensemble(student.fit, student.StudentOptions, bootstraps=1, lessons=200),
     },
     estimates=True,
     wells=120,
