@@ -45,7 +45,9 @@ def check(
         if hidden := len(grid.rows) - len(rows):
             console.out.print(f"and {hidden:,} more; --all shows them")
 
-    table = read(files, task, reading, classes=[settings.healthy])
+    planner = load_task(task)
+    target = settings.target if planner.estimates else None
+    table = read(files, task, reading, classes=[settings.healthy], target=target)
     frame = table.frame
     wells, frozen = survey.wells(frame)
     console.out.print(f"Read {counted(len(frame), 'row')} of {counted(len(wells.rows), 'well')}")
@@ -57,9 +59,7 @@ def check(
         show("Classes", survey.classes(frame))
     if task in ("scada", "records"):
         show("Sensors that held one value (a coarse gauge may rightly do so)", frozen)
-    planner = load_task(task)
-    spec = planner.plan(frame, settings)
-    truth = settings.target if planner.estimates else "label"
+    spec, truth = planner.plan(frame, settings), target or "label"
     console.out.print(f"\n{spec.describe()}")
     for name in survey.inputs(frame):
         if name not in spec.fields and name != truth:

@@ -23,8 +23,10 @@ def signals(
     """A strip for each input that has readings; those in `first` lead."""
     names = [name for name, kind in spec.fields.items() if kind == "number" and name in rows]
     names = sorted((n for n in names if rows[n].count()), key=lambda name: name not in first)
+    # A stopped pump's zeros would flatten the changes that matter, so a stop shows as a gap.
+    on = rows["running"].fill_null(True).to_numpy() if "running" in rows else True
     return [
-        charts.series(name, x, {"": _values(rows[name])}, dated=dated, xs=xs)
+        charts.series(name, x, {"": np.where(on, _values(rows[name]), np.nan)}, dated=dated, xs=xs)
         for name in names[:MOST_SIGNALS]
     ]
 

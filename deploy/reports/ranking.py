@@ -15,6 +15,8 @@ from liftwatch.edge_runtime.sampler import Sample
 # A fault is a latest answer that the alarm rules have not yet confirmed. It ranks with a warning.
 _TIERS = {"alarm": 0, "warning": 1, "fault": 1, "unsure": 2, "unknown": 3, "stopped": 4, "ok": 5}
 _RECENT = 3  # answers averaged into a well's risk: as many as confirm an alarm
+# An old "normal" says nothing about today. Exports of different wells often end hours apart.
+_SILENT_STEPS, _DAY = 10, 86_400_000
 _SCHEMA = {
     "row": pl.Int64,
     "well": pl.String,
@@ -33,12 +35,9 @@ class Standing:
     finding: str | None = None
     risk: float | None = None  # the recent probability of any fault, or the recent estimate
     since: str | None = None
+    reason: str | None = "too few rows for a diagnosis"
     latest: Diagnosis | None = None
     samples: pl.DataFrame | None = None
-
-    @property
-    def reason(self) -> str | None:
-        return self.latest.reason if self.latest else "too few rows for a diagnosis"
 
     @property
     def evidence(self) -> list[str]:
@@ -52,7 +51,7 @@ class History:
         self._manifest = manifest
         self._width = len(manifest.classes) or 3
         self._samples: list[tuple[int, str, str, int | None, str]] = []
-        self._answers = array("f")
+        self._answers, self._end = array("f"), 0
         self._latest: dict[str, tuple[int, Diagnosis]] = {}
 
     def add(self, row: int, sample: Sample, found: Diagnosis) -> None:
@@ -62,6 +61,7 @@ class History:
             answer = [found.interval[0], found.estimate, found.interval[1]]
         self._answers.extend(answer or [np.nan] * self._width)
         time = sample.timestamp or 0
+        self._end = max(self._end, time)
         if time >= self._latest.get(sample.well, (0,))[0]:
             self._latest[sample.well] = time, found
 
@@ -86,7 +86,9 @@ class History:
         state, fault, since = samples.select("state", "fault", "since").row(-1)
         own = answers[samples["sample"].to_numpy()]
         recent = own[~np.isnan(own[:, 0])][-_RECENT:]
-        standing = Standing(well, finding=latest.label, latest=latest, samples=samples)
+        standing = Standing(
+            well, finding=latest.label, reason=latest.reason, latest=latest, samples=samples
+        )
         if len(recent) and manifest.healthy:
             standing.risk = 1 - float(recent[:, manifest.classes.index(manifest.healthy)].mean())
         elif len(recent):
@@ -96,9 +98,16 @@ class History:
             standing.finding, standing.since = fault, since
         elif latest.label not in (None, manifest.healthy):
             standing.urgency = "fault"
+        elif self._fell_silent(samples["timestamp"].drop_nulls().to_numpy()):
+            standing.reason = "its data ends well before the other wells' does"
         elif latest.status != "bad_data":
             standing.urgency = latest.status
         return standing
+
+    def _fell_silent(self, times: Array) -> bool:
+        if len(times) < 2:
+            return False
+        return bool(self._end - times[-1] > max(_SILENT_STEPS * np.median(np.diff(times)), _DAY))
 
     def _place(self, standing: Standing) -> tuple[int, float]:
         """Estimates have no alarm: the lowest comes first."""

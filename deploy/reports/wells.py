@@ -22,7 +22,7 @@ _MEANINGS = {
     "warning": "with an early warning",
     "fault": "with a fault not yet confirmed",
     "unsure": "where the model is unsure",
-    "unknown": "with no usable data",
+    "unknown": "with no usable recent data",
     "stopped": "stopped",
     "ok": "ok",
 }
@@ -53,7 +53,7 @@ def _table(ranking: list[Standing], manifest: Manifest) -> Section:
     rows = [
         [
             rank,
-            Cell(s.well, link=f"well-{rank}" if rank <= _DRAWN else ""),
+            Cell(s.well, "whole", link=f"well-{rank}" if rank <= _DRAWN else ""),
             Cell(s.urgency, s.urgency),
             s.finding,
             score(s.risk, ".0%" if manifest.classes else ".4g"),

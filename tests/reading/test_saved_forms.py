@@ -60,6 +60,7 @@ FORMS = {
     "decomposed accent": CLEAN.replace("ç", "c\u0327"),
     "quoted and spaced": lines(*(", ".join(f'"{c}"' for c in row) for row in CELLS)),
     "title": lines("Weekly export", "Made by:,Ann", "", CLEAN),
+    "period and footer": lines("From,2026-03-01,to,2026-03-31", CLEAN, "Printed by Ann"),
     "group names": lines(",,Gauges,Drive,", CLEAN),
     "units": lines(HEADER, ",,psi,A,", *ROWS),
     "empty rows": lines(HEADER, ROWS[0], "", ",,,,", "  ", *ROWS[1:], ""),
@@ -85,7 +86,7 @@ def test_every_form_gives_the_clean_rows(read_text, form):
     [
         ("title", "2 rows above the header left out"),
         ("units", "Row 2 is left out as units"),
-        ("totals", "1 row left out: a total or other summary (first in row 5)"),
+        ("totals", "1 row left out: a total or a footer (first in row 5)"),
         ("two exports joined", "the header again (first in row 3)"),
         ("label case", "'NORMAL.' is read as 'normal'"),
         ("pandas index", "it has no name"),
@@ -178,6 +179,11 @@ def test_columns_take_a_models_names_and_kinds(read_text):
     ]
 
 
+def test_a_target_is_found_in_any_spelling():
+    frame = pl.DataFrame({"well": ["A"], "amps": [1], "PUMP EFFICIENCY": ["61,5"]})
+    assert read(frame, "efficiency", target="pump_efficiency").frame["pump_efficiency"][0] == 61.5
+
+
 def test_a_second_well_name_is_no_input(read_text):
     table = read_text("API,Well Name,amps\n4250120130,W1,3\n", "records")
     assert table.frame.to_dicts() == [{"well": "W1", "amps": 3}]
@@ -188,6 +194,11 @@ def test_inch_marks_and_line_breaks_lose_no_row(read_text):
     text = 'well,tubing,amps\nA,2 7/8",1\nB,3 1/2",2\nC,"lined\nsteel",3\n'
     frame = read_text(text, "records").frame
     assert frame["tubing"].to_list() == ['2 7/8"', '3 1/2"', "lined steel"]
+
+
+def test_a_category_called_average_is_no_summary_row(read_text):
+    text = "well,wear,amps\nA,low,1\nA,average,2\nB,high,3\nAverage,,2\n"
+    assert read_text(text, "records").frame["wear"].to_list() == ["low", "average", "high"]
 
 
 def test_a_number_that_could_be_either(read_text):
@@ -205,6 +216,7 @@ def test_a_number_that_could_be_either(read_text):
         ("", {}, "it is empty"),
         (HEADER, {}, "no rows of data"),
         ("1,2,3\n4,5,6\n", {}, "no row names the columns"),
+        (lines(*ROWS), {}, "no row names the columns|where the header should be"),
         (CLEAN.replace("-4.5", "-4,5"), {}, "row 4: it has more cells"),
         (CLEAN.replace("Poço", '"Poço'), {}, "row 4: a quote"),
         (CLEAN.replace("amps", "pressure"), {}, "more than one column is headed 'pressure'"),

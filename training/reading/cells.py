@@ -15,6 +15,7 @@ from liftwatch.training.reading.times import Times, looks_dated
 WORD = "__word"  # a long file's value, where it is no number
 BAD_TIME = "__bad_time"
 _TEXTS = {"well", "case", "label", "running", "__tag", "__quality", "__card"}
+_FOOTER_ROWS = 8
 _SUMMARY = r"(?i)^(grand |sub)?(totals?|sum|average|mean|min(imum)?|max(imum)?|count):?$"
 
 
@@ -104,20 +105,27 @@ class Converter:
         return not placed and name not in self._kinds
 
     def _without_totals(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """A summary's word stands where a well, a time or a number should, in the last rows."""
-        tail = batch.tail(8)
-        places = [
-            cells.str.contains(_SUMMARY)
-            for cells in tail.select(pl.col(pl.String))
-            if cells.name in ("well", *self._time_fields)
-            or batch[cells.name].head(1000).str.contains(_SUMMARY).sum() == 1
-            or cells.name == batch.columns[1]
-            if not batch[cells.name].head(-8).tail(1000).str.contains(_SUMMARY).any()
-        ]
-        rows = [row for mask in places for row in tail[ROW].filter(mask)]
-        if not rows or len(set(rows)) == len(batch):
-            return batch
-        return self._log.leave_out(batch, batch[ROW].is_in(rows), "a total or other summary")
+        """In the last rows: a summary's word, or a lone remark, that the rows above never have."""
+        tail, above = batch.tail(_FOOTER_ROWS), batch.head(-_FOOTER_ROWS).tail(1000)
+        filled = tail.drop(ROW).select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+        lone = (filled == 1) & (batch.width > 3)
+        rows: set[int] = set()
+        for cells in tail.select(pl.col(pl.String)):
+            word = lone & ~cells.str.contains(r"^[-+.\d]")
+            summary, placed = (
+                cells.str.contains(_SUMMARY),
+                cells.name in ("well", *self._time_fields),
+            )
+            # In a category's column, "average" is a value; with no well, it is a summary.
+            if summary.any() and not placed and not self._is_numeric(batch[cells.name]):
+                summary &= tail["well"].is_null() if "well" in tail else filled < batch.width - 1
+            word |= summary
+            new = cells.is_unique() & ~cells.is_in(above[cells.name].implode())
+            rows.update(tail[ROW].filter(word & new))
+        return self._log.leave_out(batch, batch[ROW].is_in(rows), "a total or a footer")
+
+    def _is_numeric(self, cells: pl.Series) -> bool:
+        return (self._kinds.get(cells.name) or kind_of(cells)) == "number"
 
     def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         rows, typed = batch[ROW], {ROW: batch[ROW]}
@@ -183,7 +191,8 @@ def _stripped(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells
     cells = cells.str.strip_chars(" \t\n\0\xa0")
-    return cells.set(cells == "", None)
+    blank = cells.str.len_bytes() == 0
+    return cells.set(blank, None) if blank.any() else cells
 
 
 def _with_clock(dates: pl.Series, batch: pl.DataFrame) -> pl.Series:

@@ -57,8 +57,8 @@ def delimited_sheet(blocks: Iterator[str], log: Log, well: str) -> Sheet:
     list(itertools.islice(reader, layout.skip))
     body = itertools.chain([first[sum(map(len, lines[: reader.line_num])) :]], blocks)
     batches = _batches(body, separator, len(layout.header), layout.skip + 1, log)
-    mark = None if separator == ";" else "point"
-    return Sheet(log, layout.header, batches, layout.well or well, mark)  # type: ignore[arg-type]
+    well = layout.well or well
+    return Sheet(log, layout.header, batches, well, None if separator == ";" else "point")
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -70,7 +70,7 @@ def _fit(lines: list[str], separator: str) -> int:
     rows = _split([line[:100_000] for line in lines], separator)
     at = header_row(rows)
     if at is None or len(rows[at]) < 2:
-        return 0
+        return int(all(len(row) > 1 for row in rows))
     below = [len(row) for row in rows[at + 1 :] if len(row) > 1]
     return header_score(rows[at]) + 2 * (2 * below.count(len(rows[at])) > len(below))
 

@@ -37,6 +37,8 @@ _CARD = {
     "__card": "card cardid cardno cardnumber dynacardid strokeid",
     "__point": "point pointno pointid pointindex pointnumber sample sampleno seq sequence index",
 }
+_ROD_STRING = "period damping position_unit load_unit rod_lengths rod_length_unit rod_diameters"
+_CARD |= {name: name.replace("_", "") for name in [*_ROD_STRING.split(), "rod_diameter_unit"]}
 _WAVE = {
     "waveform": "waveform samples signal",
     "sample_rate": "samplerate samplingrate samplingfrequency fs",

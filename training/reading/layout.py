@@ -10,9 +10,11 @@ from liftwatch.training.reading.sheet import Log, counted, listed
 
 Rows = Sequence[Sequence[str]]
 HEAD_ROWS = 60  # Loggers write up to about 40 lines of export details.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATA_ROWS = 3  # in a row. One alone may be a title's "From, 1 March, to, 8 March".
 _VALUE = re.compile(
     r"[-+−(\[{]*[.,]?\d[\d\s.,;:|/eETZ+\-−)\]}]*([AP]M|UTC)?"  # noqa: RUF001
-    r"|(\d{1,2}[ -][A-Z]{3,9}[ -]|[A-Z]{3,9} \d{1,2},? )\d\d[\d\s:.,APM]*",
+    rf"|(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d\d[\d\s:.,APM]*",
     re.IGNORECASE,
 )
 
@@ -38,14 +40,15 @@ def header_score(row: Sequence[str]) -> int:
 
 
 def header_row(rows: Rows) -> int | None:
-    """Looks no further than the first full row of data, so no data passes for a title."""
+    """Looks no further than the first full rows of data, so that no data passes for a title."""
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    best, best_score = None, 0
+    best, best_score, data = None, 0, 0
     for at, row in enumerate(rows):
-        if widths[at] > 2 and 2 * widths[at] > max(widths) and sum(map(is_value, row)) > 1:
-            return at if best is None and header_score(row) >= widths[at] else best
         if (score := header_score(row)) > best_score:
             best, best_score = at, score
+        full = 2 * widths[at] > max(widths) and any(map(is_value, row))
+        if (data := data + 1 if full else 0) == _DATA_ROWS and best_score >= widths[at]:
+            break
     return best
 
 
@@ -54,6 +57,9 @@ def find_layout(rows: Rows, log: Log) -> Layout:
     if at is None:
         problem = "no row names the columns" if any(map(any, rows)) else "it is empty"
         raise log.error(f"{problem}; export it with a header row above the data")
+    width = sum(bool(cell.strip()) for cell in rows[at])
+    if 2 * sum(map(is_value, rows[at])) >= width > 1 and header_score(rows[at]) < width:
+        raise log.error("it has data where the header should be; name the columns", at + 1)
     above = [cells for row in rows[:at] if (cells := [c.strip() for c in row if c.strip()])]
     if above:
         starts = listed((cells[0] for cells in above), 2)

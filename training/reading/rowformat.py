@@ -11,7 +11,7 @@ from liftwatch.training.reading import cards, headers, tags
 from liftwatch.training.reading.cells import BAD_TIME, Converter, as_running
 from liftwatch.training.reading.options import DateOrder, ReadOptions
 from liftwatch.training.reading.sheet import ROW, Log, Sheet, counted, listed
-from liftwatch.training.reading.times import to_utc
+from liftwatch.training.reading.zones import to_utc
 
 _REQUIRED = {
     "scada": ["timestamp"],
@@ -70,7 +70,7 @@ def _kinds(task: str, fields: Mapping[str, Kind]) -> dict[str, Kind]:
     """A card's curves are left open, as the file may hold one point a row."""
     if task == "dynacard":
         rest = {name: kind for name, kind in fields.items() if kind != "array"}
-        return rest | {"__point": "number"}
+        return rest | {"__point": "number", "rod_lengths": "array", "rod_diameters": "array"}
     return {**fields, "waveform": "array"} if task == "vibration" else dict(fields)
 
 

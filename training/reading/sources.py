@@ -209,4 +209,6 @@ def _holds_table(grid: pl.DataFrame) -> bool:
 def _grid_sheet(grid: pl.DataFrame, log: Log, well: str) -> Sheet:
     layout = find_layout(_head(grid), log)
     batch = grid.with_row_index(ROW, 1).slice(layout.skip)
-    return Sheet(log, layout.header, iter([batch]), layout.well or well)
+    # A true number has no last zero, so 5.120 was typed as text, and may mean thousands.
+    typed = any(cells.str.contains(r"^[1-9]\d{0,2}\.\d\d0$").any() for cells in grid)
+    return Sheet(log, layout.header, iter([batch]), layout.well or well, None if typed else "point")

@@ -41,25 +41,29 @@ def read(
     *,
     fields: Mapping[str, Kind] | None = None,
     classes: Collection[str] = ("normal",),
+    target: str | None = None,
 ) -> Table:
     """Read a path, a dataframe, or a list of them.
 
     For a model that exists, `fields` and `classes` are its own: columns and labels take their
-    spelling, and columns their kind. Inputs come in alphabetical order, whatever the file's was.
+    spelling, and columns their kind. The healthy class comes first. `target` names a column to
+    estimate. Inputs come in alphabetical order, whatever the file's was.
     """
     options, fields = options or ReadOptions(), fields or {}
     notes: list[str] = []
-    parts = _parts(_sources(source, options.labels, notes), task, options, fields, classes)
+    known: Mapping[str, Kind] = {**fields, target: "number"} if target else fields
+    parts = _parts(_sources(source, options.labels, notes), task, options, known, classes)
     _check_mapping(parts, options)
     name = parts[0].log.name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
-    frame = _joined(parts, fields, notes)
+    frame = _joined(parts, known, notes)
     _check_inputs(frame, name, fields, notes)
     frame = frame.with_columns(
         unify(cells, classes if cells.name == "label" else (), notes)
         for cells in frame.select(pl.col(_TEXT))
     )
     if options.labels:
-        lists = _parts(_sources(options.labels, None, notes), "events", options, {}, classes)
+        own = msgspec.structs.replace(options, sheet=None, well_name=None)
+        lists = _parts(_sources(options.labels, None, notes), "events", own, {}, classes)
         events = _joined(lists, {}, notes)
         frame = label_rows(frame, events, options, classes, notes)
     order = [name for name in _FIRST if name in frame.columns]
