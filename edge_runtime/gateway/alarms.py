@@ -20,15 +20,12 @@ import msgspec
 from liftwatch.edge_runtime.bundle import Manifest
 from liftwatch.edge_runtime.diagnosis import Diagnosis
 from liftwatch.edge_runtime.durations import parse_duration
+from liftwatch.edge_runtime.gateway.order import Order
 from liftwatch.edge_runtime.gateway.settings import AlarmSettings
 from liftwatch.edge_runtime.rows import to_iso, to_millis
 
 State = Literal["cleared", "warning", "raised"]
 LOW = "low"  # the class of an alarm on an estimate
-# Diagnoses further behind than this are not backfill: the well's clock had been wrong.
-_CLOCK_FAULT = 7 * 86_400_000
-_CONFIRMING_TIMES = 3
-_REMEMBERED_IDS = 16
 
 
 class Alarm(msgspec.Struct):
@@ -95,33 +92,6 @@ class Latch(Run):
             self.count = 0
         elif self.extend(time, policy.confirmations, duration):
             self.on, self.count = wanted, 0
-
-
-class Order(msgspec.Struct, array_like=True):
-    """Tells news from repeats and backfill. One wrong date cannot hold it for long."""
-
-    case: str = ""
-    ids: list[str] = []
-    times: list[int] = []
-    strays: list[int] = []
-
-    def is_news(self, diagnosis: Diagnosis, time: int | None) -> bool:
-        if diagnosis.id in self.ids:
-            return False
-        if diagnosis.case != self.case:
-            self.case, self.times = diagnosis.case, []
-        if time is not None:
-            if self.times and time < min(self.times) and not self._clock_was_wrong(time):
-                return False
-            self.times, self.strays = [*self.times[1 - _CONFIRMING_TIMES :], time], []
-        self.ids.append(diagnosis.id)
-        del self.ids[:-_REMEMBERED_IDS]
-        return True
-
-    def _clock_was_wrong(self, time: int) -> bool:
-        if min(self.times) - time > _CLOCK_FAULT and time not in self.strays:
-            self.strays.append(time)
-        return len(self.strays) >= _CONFIRMING_TIMES
 
 
 class Tracker(msgspec.Struct, array_like=True):
