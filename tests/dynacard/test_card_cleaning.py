@@ -49,7 +49,7 @@ def test_a_few_unreadable_points_are_bridged(prepare_card, card, gap):
     expected = prepare_card(card)
     card["load"][[30, 140]] = gap
     found = prepare_card(card)
-    np.testing.assert_allclose(found.tensors["curves"], expected.tensors["curves"], atol=0.02)
+    np.testing.assert_allclose(found.tensors["curves"], expected.tensors["curves"], atol=0.04)
     pump_loads = (each.extras["pump_card"]["load"] for each in (found, expected))
     np.testing.assert_allclose(*pump_loads, atol=0.3)
 

@@ -35,7 +35,7 @@ CONDITIONS: dict[str, Ranges] = {
     "tagging_down": {"tag_down": (0.4, 2.0)},
     "tagging_up": _ANY_FILL | {"tag_up": (0.4, 1.5)},
     "inertia": {},
-    "wax": {"damping": (3.0, 8.0), "friction": (0.4, 0.9)},
+    "wax": {"damping": (2.5, 6.0), "friction": (0.35, 0.7)},
     "parted_rod": {"parted": (0.05, 0.4)},
 }
 

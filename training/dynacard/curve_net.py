@@ -3,6 +3,10 @@
 With many wells they can learn what the simulator leaves out.
 """
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.dynacard.curves import QUICK
 from liftwatch.training.dynacard.encoder import INPUTS, Classifier, Pretraining, encoders
@@ -15,8 +19,8 @@ _EPOCH_CARDS = (512, 8192)  # drawn for an epoch: enough steps on a small set, b
 
 
 class CurveNetOptions(Pretraining, frozen=True):
-    epochs: int = 12
-    rate: float = 3e-3
+    epochs: Annotated[int, Meta(ge=1)] = 12
+    rate: Annotated[float, Meta(gt=0, le=1)] = 3e-3
     augment: bool = True
 
 

@@ -3,9 +3,11 @@
 import copy
 from dataclasses import replace
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -28,10 +30,10 @@ _CHANNELS = (5, 16, 32, 32, 48)  # in: both loads, both slopes, and the position
 
 
 class Pretraining(Options, frozen=True):
-    members: int = 4  # networks, each from its own random start
-    simulated_cards: int = 300  # of each condition
-    pretraining_epochs: int = 30
-    simulator_seed: int = 0
+    members: Annotated[int, Meta(ge=1, le=32)] = 4  # networks, each from its own random start
+    simulated_cards: Annotated[int, Meta(ge=2, le=10_000)] = 300  # of each condition
+    pretraining_epochs: Annotated[int, Meta(ge=0)] = 30
+    simulator_seed: Annotated[int, Meta(ge=0)] = 0
 
 
 class Encoder(nn.Module):

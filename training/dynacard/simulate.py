@@ -47,12 +47,14 @@ def _batch(wells: Wells, labels: list[str], rng: np.random.Generator) -> pl.Data
     wells, pumps = draw_faults(wells, labels, rng)
     wells = calmed(wells, np.array(labels) == "normal")  # or they would belong under `inertia`
     strokes = simulate_strokes(wells, pumps)
+    # The unit's bridle can only pull: rods that will not fall leave it slack.
+    load = (strokes.load + rng.normal(0, 25, strokes.load.shape)).clip(50)
     lengths = np.stack([wells.taper, 1 - wells.taper], axis=1) * wells.depth[:, None]
     return pl.DataFrame(
         {
             "label": labels,
             "position": _lists(strokes.position.round(4)),
-            "load": _lists((strokes.load + rng.normal(0, 25, strokes.load.shape)).round() / 1000),
+            "load": _lists(load.round() / 1000),
             "period": wells.period.round(3).astype(np.float32),
             "rod_lengths": _lists(lengths.round(1)),
             "rod_diameters": _lists(np.stack([wells.top_rod, wells.bottom_rod], axis=1) * 1000),

@@ -21,7 +21,7 @@ from liftwatch.training.parts import Chain, Part, Softmax
 from liftwatch.training.task import Context, Options, Recipe
 
 INPUTS = ("image", "features")
-_SCHEDULES = {"edge": (30, 32, 5e-3), "paper": (100, 128, 1e-3)}  # epochs, batch, learning rate
+_SCHEDULES = {"edge": (50, 32, 5e-3), "paper": (100, 128, 1e-3)}  # epochs, batch, learning rate
 
 
 class TeacherOptions(Options, frozen=True):
