@@ -4,9 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import polars as pl
-
 from liftwatch.deploy.inference import diagnoses_of, outcomes_of
 from liftwatch.edge_runtime.diagnosis import Diagnosis
 from liftwatch.edge_runtime.errors import InputError
@@ -16,8 +13,7 @@ from liftwatch.export.run import Run
 from liftwatch.training.outcomes import Outcomes
 from liftwatch.training.reading.options import ReadOptions
 from liftwatch.training.reading.table import Table, read
-from liftwatch.training.settings import Settings
-from liftwatch.training.task import load_task, simulate
+from liftwatch.training.task import simulate
 
 __all__ = [
     "Diagnosis",
@@ -43,31 +39,21 @@ def train(
     source: Source,
     out: Path | str | None = None,
     *,
+    start_from: Run | Path | str | None = None,
     reading: ReadOptions | None = None,
     show: Callable[[str], None] = lambda text: None,
+    note: Callable[[list[str]], None] = lambda notes: None,
     **settings: Any,
 ) -> Run:
-    """`settings` are the options of `liftwatch train`. With `out` the run is saved, and resumes."""
-    from liftwatch.deploy.trainer import Trainer, recipes_for  # Only training needs torch.
+    """`settings` are the options of `liftwatch train`. With `out` the run is saved, and resumes.
 
-    try:
-        chosen = msgspec.convert(settings, Settings)
-    except msgspec.ValidationError as error:
-        raise InputError(f"settings: {error}") from None
-    recipes_for(task, load_task(task), chosen)
-    table = read(source, task, reading, classes=[chosen.healthy])
+    `start_from` fine-tunes: that run's rows and settings are joined by these.
+    `show` gets passing lines of progress, and `note` the notes, as early as they are known.
+    """
+    from liftwatch.deploy.training_job import run_job  # Only training needs torch.
 
-    def target(spec: Any) -> pl.DataFrame:
-        return read(Path(str(chosen.adapt_to)), task, reading, fields=spec.fields).frame
-
-    folder = Path(out) if out else None
-    run = Trainer(
-        task, table.frame, chosen, folder, show, target if chosen.adapt_to else None
-    ).run()
-    run.summary.notes[:0] = table.notes
-    if folder:
-        run.save(folder)
-    return run
+    earlier = Run.load(Path(start_from)) if isinstance(start_from, str | Path) else start_from
+    return run_job(task, source, Path(out) if out else None, earlier, reading, settings, show, note)
 
 
 def export(run: Run | Path | str, out: Path | str, version: int = 1) -> Model:

@@ -47,6 +47,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def headline(scores: dict[str, Any]) -> str:
+    if "abnormal_share" in scores:
+        return f"no labels, so no score; {scores['abnormal_share']:.1%} abnormal"
     if "macro_f1" in scores:
         return f"macro-F1 {scores['macro_f1']:.3f}"
     return "no estimates" if scores["mae"] is None else f"mean absolute error {scores['mae']:.3g}"

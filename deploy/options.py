@@ -19,7 +19,8 @@ def expand(
 ) -> Callable[[Command], Command]:
     """Replace a command's `parameter` by one option for each field of `kind`.
 
-    With `config`, `--config FILE.toml` supplies the fields that no option gives.
+    With `config`, `--config FILE.toml` supplies the fields that no option gives, and the command
+    gets a dict of only those that were given.
     """
     hints = get_type_hints(kind, include_extras=True)
     fields = msgspec.structs.fields(kind)
@@ -36,10 +37,10 @@ def expand(
                 if (value := given.pop(field.name)) not in (None, [], ()):
                     values[field.name] = _merged(field, value, values.get(field.name))
             try:
-                given[parameter] = msgspec.convert(values, kind)
+                settings = msgspec.convert(values, kind)
             except msgspec.ValidationError as error:
                 raise InputError(str(error).replace("$.", "--")) from None
-            command(**given)
+            command(**given, **{parameter: values if config else settings})
 
         kept = [p for p in inspect.signature(command).parameters.values() if p.name != parameter]
         wrapper.__signature__ = inspect.Signature([*kept, *options])  # type: ignore[attr-defined]
@@ -82,8 +83,9 @@ def _from_file(path: Path | None, kind: type[msgspec.Struct]) -> dict[str, Any]:
     if path is None:
         return {}
     try:
-        settings = msgspec.toml.decode(path.read_text("utf-8-sig"), type=kind)
+        values: dict[str, Any] = msgspec.toml.decode(path.read_text("utf-8-sig"))
+        msgspec.convert(values, kind)
     except (msgspec.MsgspecError, UnicodeError) as error:
         known = ", ".join(kind.__struct_fields__)
         raise InputError(f"{path}: {error}. It is UTF-8 TOML, with these keys: {known}") from None
-    return msgspec.structs.asdict(settings)
+    return values

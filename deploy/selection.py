@@ -1,6 +1,7 @@
 """Choosing among validated models and their blends, without flattering the score."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -62,3 +63,24 @@ def nested_answers(candidates: list[Candidate], held: Held, folds: Array) -> Arr
         members = choose(candidates, held, folds != fold)
         answers[folds == fold] = blended(members)[folds == fold]
     return answers
+
+
+def table(
+    candidates: list[Candidate], members: list[Candidate], skipped: list[str], held: Held
+) -> list[dict[str, Any]]:
+    """A line for each model, and one for the kept blend."""
+
+    def line(group: list[Candidate]) -> dict[str, Any]:
+        cost, names = total_cost(group), [member.name for member in group]
+        return {
+            "model": "+".join(names),
+            "score": abs(score(held, blended(group))),
+            "seconds": round(sum(member.seconds for member in group), 1),
+            **cost._asdict(),
+            "note": "" if cost.fits_gateway() else "over the gateway's budget",
+            "kept": names == [member.name for member in members],
+        }
+
+    groups = [[candidate] for candidate in candidates] + [members] * (len(members) > 1)
+    late = [{"model": name, "note": "needs a larger --budget", "kept": False} for name in skipped]
+    return [*map(line, groups), *late]

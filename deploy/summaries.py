@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 def print_run(run: "Run") -> None:
     manifest, summary = run.bundle.manifest, run.summary
-    console.print_notes(summary.notes)
     console.out.print(manifest.spec().describe())
     if len(summary.candidates) > 1:
         columns = ["model", "score", "seconds", "ms", "megabytes"]
@@ -27,7 +26,8 @@ def print_run(run: "Run") -> None:
         console.print_table(["model", score, "seconds", "gateway ms", "MB", ""], rows)
         console.out.print("Below, each fold is scored by the choice that the other folds made.")
     _print_validation(manifest)
-    console.out.print(f"A plain forest on the same folds: {console.headline(summary.baseline)}")
+    if summary.baseline:
+        console.out.print(f"A plain forest on the same folds: {console.headline(summary.baseline)}")
     console.out.print(f"{manifest.model}: {summary.cost['ms']:.2g} ms a diagnosis on one core")
 
 

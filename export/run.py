@@ -38,6 +38,7 @@ class Run:
     summary: Summary
     bundle: Bundle  # unnamed, with every parity probe
     outcomes: Outcomes  # out of fold
+    rows: pl.LazyFrame  # what it learned from, for `train --from`
 
     def save(self, folder: Path) -> None:
         """run.json goes last: a folder that has it is complete."""
@@ -46,6 +47,7 @@ class Run:
         (folder / "model.zip").write_bytes(self.bundle.to_bytes())
         outcomes = self.outcomes.frame.with_columns(answers=self.outcomes.answers)
         outcomes.write_parquet(folder / "validation.parquet")
+        self.rows.collect().write_parquet(folder / "rows.parquet")
         (folder / "run.json").write_bytes(msgspec.json.format(msgspec.json.encode(self.summary)))
         shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
 
@@ -67,7 +69,7 @@ class Run:
         answers = np.asarray(frame["answers"].to_numpy())
         manifest = bundle.manifest
         outcomes = Outcomes(frame.drop("answers"), answers, manifest.classes, manifest.healthy)
-        return cls(summary, bundle, outcomes)
+        return cls(summary, bundle, outcomes, pl.scan_parquet(folder / "rows.parquet", glob=False))
 
     def export(self, path: Path, version: int = 1) -> Model:
         """Write the bundle, named after its file, unless the graph fails parity."""

@@ -1,5 +1,6 @@
 """Learning from out-of-fold answers how far to trust a model on a new well."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -60,14 +61,16 @@ def calibrate(held: Held) -> Calibration:
     return replace(calibration, margin=_margin(*calibration.flags(held)[:2]))
 
 
-def judge(examples: Examples, held: Held, folds: Array) -> Outcomes:
+def judge(
+    examples: Examples, held: Held, folds: Array, fit: Callable[[Held], Calibration] = calibrate
+) -> Outcomes:
     """The outcomes that a gateway would publish. Each fold is calibrated on the others alone."""
     data, samples = examples.data, examples.samples
     answers = np.full((len(samples), held.answers.shape[1]), np.nan)
     reasons, dead = samples["reason"].to_list(), samples["dead"].to_list()
     # Past ten folds, neighbours share a calibration: it hardly changes, and it is the main cost.
     for chosen in (folds % 10 == fold for fold in range(min(10, folds.max() + 1))):
-        found, novel, close = calibrate(held.take(~chosen)).flags(held.take(chosen))
+        found, novel, close = fit(held.take(~chosen)).flags(held.take(chosen))
         answers[found.samples] = found.answers
         for i, sample in enumerate(found.samples.tolist()):
             healthy = not data.classes or data.classes[found.answers[i].argmax()] == data.healthy

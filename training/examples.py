@@ -17,6 +17,7 @@ from liftwatch.training.outcomes import SAMPLE_COLUMNS
 from liftwatch.training.rows import samples_of
 from liftwatch.training.settings import Settings
 
+ABNORMAL = "abnormal"  # the one fault of a model trained without labels
 _KEPT_VALUES = 96  # samples whose raw values are kept for the parity check, spread over classes
 MAX_CLASSES = 100  # more than this is a column of ids or measurements, not of conditions
 
@@ -29,7 +30,13 @@ class Examples:
 
 
 def collect(
-    frame: pl.DataFrame, spec: Spec, wanted: Collection[str], settings: Settings, *, estimates: bool
+    frame: pl.DataFrame,
+    spec: Spec,
+    wanted: Collection[str],
+    settings: Settings,
+    *,
+    estimates: bool,
+    labelled: bool = True,
 ) -> Examples:
     truths = truth_column(frame, settings.target if estimates else None)
     records, prepared = [], []
@@ -54,10 +61,10 @@ def collect(
     each = max(2, _KEPT_VALUES // len(kept))
     ranked = [list(enumerate(heapq.nlargest(each, heap))) for heap in kept.values()]
     values = [entry[2] for _, entry in sorted((e for r in ranked for e in r), key=lambda e: e[0])]
-    return Examples(_dataset(spec, samples, prepared, settings), samples, values)
+    return Examples(_dataset(spec, samples, prepared, settings, labelled), samples, values)
 
 
-def unlabelled(frame: pl.DataFrame, spec: Spec, wanted: Collection[str]) -> Tensors:
+def tensors_of(frame: pl.DataFrame, spec: Spec, wanted: Collection[str]) -> Tensors:
     prepared = [s.prepared for _, s in samples_of(frame, spec.sampler(wanted)) if s.prepared]
     if not prepared:
         raise InputError("no row has usable inputs; `liftwatch check` shows what was read")
@@ -87,7 +94,7 @@ def _check_usable(samples: pl.DataFrame) -> None:
 
 
 def _dataset(
-    spec: Spec, samples: pl.DataFrame, prepared: list[Prepared], settings: Settings
+    spec: Spec, samples: pl.DataFrame, prepared: list[Prepared], settings: Settings, labelled: bool
 ) -> Dataset:
     usable = samples.with_row_index().filter(pl.col("status") != "bad_data")
     tensors, counts = stack(prepared)
@@ -100,7 +107,7 @@ def _dataset(
         )
     y, classes, healthy = usable["truth"].to_numpy(), [], None
     if usable["truth"].dtype == pl.String:
-        classes = sorted(usable["truth"].unique())
+        classes = sorted({*usable["truth"], *([] if labelled else [ABNORMAL])})
         healthy = _healthy(classes, settings.healthy)
         y = usable["truth"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
     numbers = usable["index"].to_numpy().astype(np.int64)

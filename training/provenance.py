@@ -44,7 +44,7 @@ def data_notes(examples: Examples, group: str) -> list[str]:
         for reason, count in bad["reason"].value_counts(sort=True).head(5).rows()
     ]
     for label, name in enumerate(data.classes):
-        if (count := len(np.unique(data.samples[data.y == label]))) < _FEW:
+        if 0 < (count := len(np.unique(data.samples[data.y == label]))) < _FEW:
             notes.append(f"{name} has only {count} examples: its score is mostly chance")
         if len(np.unique(data.groups[data.y == label])) == 1:
             notes.append(

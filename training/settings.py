@@ -41,6 +41,12 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     adapt_to: Annotated[
         str | None, Meta(description="A file of unlabelled rows from the wells to be served.")
     ] = None
+    own_baseline: Annotated[
+        bool, Meta(description="Also judge each well against its first weeks. On without labels.")
+    ] = False
+    false_alarms: Annotated[
+        str, Meta(description="False alarms allowed in a well-month, such as 1/20.")
+    ] = "1/20"
     simulated: Annotated[bool, Meta(description="Mark the model as trained on simulated data.")] = (
         False
     )

@@ -71,6 +71,7 @@ class Recipe:
     tensors: tuple[str, ...] = ()  # those it needs besides `features`
     auto: bool = True  # whether --model auto tries it
     quick: dict[str, Any] = field(default_factory=dict)  # options for a fit of a second or two
+    labelled: bool = True  # False: it learns from healthy examples alone
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Task:
     options: type[Options] = Options  # those that `plan` reads with `options_for`
     estimates: bool = False  # whether the answer is a number
     wells: int = 24  # how many `liftwatch simulate` makes by default
+    unlabelled: Recipe | None = None  # what is trained when no row is labelled as a fault
 
 
 def load_task(name: str) -> Task:

@@ -35,7 +35,7 @@ def fit_recipe(recipe: Recipe, options: Options, data: Dataset, context: Context
     torch.manual_seed(context.seed)
     data = data.only(*recipe.tensors)
     present = np.unique(data.y)
-    if not data.classes or len(present) == len(data.classes):
+    if not data.classes or not recipe.labelled or len(present) == len(data.classes):
         return recipe.fit(data, options, context)
     spread = np.eye(len(data.classes))[present]
     if len(present) == 1:

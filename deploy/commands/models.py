@@ -1,7 +1,7 @@
 """`simulate`, `train`, `export` and `inspect`: from data to a bundle."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -37,10 +37,13 @@ def simulate(
 @expand("reading", ReadOptions, "Reading files")
 def train(
     task: TaskName,
-    files: Annotated[list[Path], typer.Argument(help="Labelled files, or folders of them.")],
+    files: Annotated[list[Path], typer.Argument(help="Files, or folders of them.")],
     out: Annotated[Path, typer.Option(help="The run's folder. Repeat a command to resume it.")],
+    start_from: Annotated[
+        Path | None, typer.Option("--from", help="Fine-tune: add the files to this run's rows.")
+    ] = None,
     *,
-    settings: Settings,
+    settings: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Validate on unseen wells, then fit a model on all the rows."""
@@ -48,10 +51,10 @@ def train(
 
     with console.progress() as show:
         show("reading")
-        given = msgspec.structs.asdict(settings)
-        run = api.train(task, files, out, reading=reading, show=show, **given)
+        given = settings | {"start_from": start_from, "reading": reading}
+        run = api.train(task, files, out, show=show, note=console.print_notes, **given)
     summaries.print_run(run)
-    print(f"Saved to {out}. Next: liftwatch export {out} --out NAME.lwb")
+    print(f"Report: {out / 'report.html'}. Next: liftwatch export {out} --out NAME.lwb")
 
 
 def export(

@@ -161,7 +161,11 @@ def test_auto_skips_what_the_budget_cannot_hold():
     ("change", "settings", "message"),
     [
         (lambda f: f.with_columns(well=pl.lit("one")), {}, "only one well"),
-        (lambda f: f.with_columns(label=pl.lit("normal")), {}, "another condition"),
+        (
+            lambda f: f.with_columns(label=pl.lit("normal")),
+            {"model": "forest"},
+            "labelled as faults",
+        ),
         (lambda f: f, {"healthy": "good"}, "--healthy"),
         (lambda f: f, {"model": "nope"}, "choose one of auto"),
         (lambda f: f, {"options": {"nope": 1}}, "there is no option 'nope'"),

@@ -1,16 +1,38 @@
 """The scada task's models."""
 
+from dataclasses import replace
+
 from liftwatch.training.models.boosting import BOOSTING
 from liftwatch.training.models.forest import FOREST
-from liftwatch.training.models.linear import LINEAR
+from liftwatch.training.models.linear import LINEAR, LinearOptions
+from liftwatch.training.models.usual import Watched, usual
 from liftwatch.training.scada.mcrnet import MCRNET
 from liftwatch.training.scada.plan import ScadaOptions, plan
 from liftwatch.training.scada.simulator import simulate
 from liftwatch.training.task import Task
 
+
+class ScadaLinearOptions(LinearOptions, frozen=True):
+    c: float = 0.1  # A few rare cases stand against a hundred features.
+
+
+def _named(*kinds: str) -> Watched:
+    return lambda name: name.endswith(kinds)
+
+
+_LEVEL_AND_UNREST = (" mean", " deviation", " deviation from its baseline")
+
 TASK = Task(
     plan,
     simulate,
-    {"forest": FOREST, "linear": LINEAR, "boosting": BOOSTING, "mcrnet": MCRNET},
+    {
+        "forest": FOREST,
+        "linear": replace(LINEAR, options=ScadaLinearOptions),
+        "boosting": BOOSTING,
+        "mcrnet": MCRNET,
+    },
     ScadaOptions,
+    unlabelled=usual(
+        0.75, _named(*_LEVEL_AND_UNREST), _named(*_LEVEL_AND_UNREST, " mean from its baseline")
+    ),
 )

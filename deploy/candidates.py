@@ -1,0 +1,75 @@
+"""Validating each of a task's models in turn, within the time budget."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from liftwatch.deploy.selection import Candidate
+from liftwatch.edge_runtime.errors import InputError
+from liftwatch.edge_runtime.rows import Array
+from liftwatch.export.packaging import Cost
+from liftwatch.training.dataset import Dataset
+from liftwatch.training.parts import Part
+from liftwatch.training.settings import Settings
+from liftwatch.training.task import Context, OutOfTimeError, Recipe, Task, options_for
+from liftwatch.training.validation import fit_recipe, out_of_fold
+
+
+def recipes_for(name: str, task: Task, settings: Settings) -> dict[str, Recipe]:
+    """The models to try. It refuses wrong names and options before any long work."""
+    recipes = {key: recipe for key, recipe in task.models.items() if recipe.auto}
+    if settings.model != "auto":
+        if settings.model not in task.models:
+            choices = ", ".join(["auto", *task.models])
+            raise InputError(f"{name} has no model {settings.model!r}; choose one of {choices}")
+        recipes = {settings.model: task.models[settings.model]}
+    elif settings.size == "paper":
+        raise InputError(f"--size paper needs --model: one of {', '.join(task.models)}")
+    kinds = [task.options, *(recipe.options for recipe in recipes.values())]
+    known = sorted({field for kind in kinds for field in kind.__struct_fields__})
+    if unknown := sorted(settings.options.keys() - set(known)):
+        raise InputError(f"there is no option {unknown[0]!r}; --set takes {', '.join(known)}")
+    for kind in kinds:
+        options_for(kind, settings)
+    return recipes
+
+
+@dataclass(frozen=True)
+class Contest:
+    data: Dataset
+    folds: Array
+    settings: Settings
+    context: Context
+    cost_of: Callable[[Part], Cost]
+
+    def run(self, recipes: dict[str, Recipe], deadline: float) -> tuple[list[Candidate], list[str]]:
+        """Those that finished, and those that ran out of time. The first always finishes."""
+        done: list[Candidate] = []
+        skipped = []
+        for name, recipe in recipes.items():
+            try:
+                done.append(self._validated(name, recipe, deadline if done else float("inf")))
+            except OutOfTimeError:
+                skipped.append(name)
+        return done, skipped
+
+    def _validated(self, name: str, recipe: Recipe, deadline: float) -> Candidate:
+        began, count, show = time.monotonic(), int(self.folds.max()) + 1, self.context.show
+        stage = ""
+
+        def after_fold(done: int) -> None:
+            nonlocal stage
+            if began + (time.monotonic() - began) * (count + 1) / max(done, 1) > deadline:
+                raise OutOfTimeError
+            stage = f"{name}: fold {done + 1} of {count}" if done < count else f"{name}: all rows"
+            show(stage)
+
+        context = replace(
+            self.context.child(name), deadline=deadline, show=lambda text: show(f"{stage}, {text}")
+        )
+        after_fold(0)
+        options = options_for(recipe.options, self.settings)
+        answers = out_of_fold(recipe, options, self.data, self.folds, context, after_fold)
+        part = fit_recipe(recipe, options, self.data, context)
+        cost = self.cost_of(part)
+        return Candidate(name, answers, part, cost, round(time.monotonic() - began, 1))
