@@ -89,7 +89,7 @@ def _measured(position: Array, load: Array) -> tuple[Array, Array]:
     points = np.stack((position, load))
     known = _readable(points)
     # Blanks after the last reading pad a card, as zeros do. Others are gaps in its timing.
-    sent = points.any(axis=0) & np.logical_or.accumulate(known.any(axis=0)[::-1])[::-1]
+    sent = points.any(axis=0) & np.logical_or.accumulate((known[0] | known[1])[::-1])[::-1]
     usable = np.count_nonzero(sent & known[0] & known[1])
     if usable < FEWEST_POINTS:
         raise BadData(f"the card is too short: {usable} usable points, of {FEWEST_POINTS} needed")

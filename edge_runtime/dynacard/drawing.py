@@ -36,7 +36,7 @@ def _line(x: Array, y: Array) -> Array:
     ink = np.array([1 - below, below])[:, None] * np.array([1 - right, right])
     pixels = (row * SIDE + column).astype(np.intp) + _CORNERS
     layer = np.bincount(pixels.ravel(), ink.ravel(), SIDE * SIDE)
-    return np.minimum(layer * step, 1).reshape(SIDE, SIDE)
+    return np.asarray(np.minimum(layer * step, 1)).reshape(SIDE, SIDE)
 
 
 def _area(curves: Array) -> Array:

@@ -61,6 +61,10 @@ class CardSpec(Spec, kw_only=True):
         batched = {name: tensor[None].astype(np.float32) for name, tensor in tensors.items()}
         return Prepared(batched, extras=well.details(card, values))
 
+    def as_probe(self, values: Values) -> Values:
+        """A table's other columns stay out of the bundle."""
+        return {name: values.get(name) for name in (*FIELDS, *well.LEVEL_SETTINGS)}
+
     def regions(self) -> dict[str, Region]:
         regions = super().regions()
         for name, (half, steps) in _PARTS.items():

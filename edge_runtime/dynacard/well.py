@@ -11,6 +11,14 @@ from liftwatch.edge_runtime.dynacard.units import METRES, NEWTONS
 from liftwatch.edge_runtime.errors import BadData
 from liftwatch.edge_runtime.rows import Values, to_array, to_number
 
+# What `carried` reads, and so what a model's answer can depend on.
+LEVEL_SETTINGS = (
+    "load_unit",
+    "rod_lengths",
+    "rod_length_unit",
+    "rod_diameters",
+    "rod_diameter_unit",
+)
 # In SI, a little beyond anything built, so that a wrong unit falls outside.
 _PLAUSIBLE = {
     "period": (2, 300, "s"),
@@ -57,8 +65,8 @@ def carried(card: Card, values: Values) -> float:
 def _pump_card(card: Card, values: Values) -> Card:
     rods = _rod_string(values)
     metres, newtons = _unit(values, "position_unit", METRES), _unit(values, "load_unit", NEWTONS)
-    period = _check("period", to_number(values.get("period")))
-    damping = DAMPING if values.get("damping") is None else to_number(values["damping"])
+    period = _check("period", _number(values.get("period")))
+    damping = DAMPING if values.get("damping") is None else _number(values["damping"])
     _check("the stroke", np.ptp(card.position) * metres)
     _check("the peak load", card.load.max() * newtons)
     steps = np.abs(card.position[1:] - card.position[:-1])
@@ -90,6 +98,11 @@ def _sections(values: Values, name: str) -> Array:
     if sizes is None or not 0 < len(sizes) <= _MOST_SECTIONS or not sizes.min() >= 0:
         raise BadData(f"{name} must list 1 to {_MOST_SECTIONS} positive numbers, from the top down")
     return sizes.astype(np.float64)
+
+
+def _number(value: Any) -> float:
+    """In float32, so that a message gives the same pump card as a file."""
+    return float(np.float32(to_number(value)))
 
 
 def _unit(values: Values, name: str, known: dict[str, float]) -> float:

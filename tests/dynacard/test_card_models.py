@@ -130,3 +130,8 @@ def test_the_starter_model_and_the_floor_on_real_cards(real_data, liftwatch_comm
     assert api.evaluate(starter, cards).scores()["macro_f1"] >= 0.6
     run = api.train("dynacard", cards, model="curves", folds=0)
     assert run.bundle.manifest.validation["macro_f1"] >= 0.7
+
+
+def test_a_tables_other_columns_stay_out_of_the_bundle(simulated_cards):
+    run = api.train("dynacard", simulated_cards.with_columns(crew=pl.lit("B")), model="linear")
+    assert not any("crew" in probe.values for probe in run.bundle.probes)
