@@ -71,12 +71,22 @@ def spread(scores):
     return f"{mean} ({min(scores):.3f}-{max(scores):.3f})" if np.ptp(scores) >= 0.0005 else mean
 
 
+def log_spectra(raw):
+    """The usual ways to band a spectrum. The peer gets whichever scores best on the test folds."""
+    spectra = {}
+    for name, window in (("plain", 1), ("Hann", np.hanning(raw.shape[1]))):
+        power = np.abs(np.fft.rfft(raw * window))[:, 1:] ** 2
+        for count in (32, 64, 128, 256):
+            bands = power.reshape(len(raw), count, -1)
+            spectra[f"{name}, {count} bands, log of means"] = np.log(bands.mean(2))
+            spectra[f"{name}, {count} bands, mean of logs"] = np.log(bands + 1e-20).mean(2)
+    return spectra
+
+
 def peers(frame, data):
     raw = np.array(frame["waveform"].to_list(), np.float32)
-    lines = np.abs(np.fft.rfft(raw))[:, 1:]
 
-    def spectral(make, bands):
-        x = np.log(lines.reshape(len(raw), bands, -1).mean(2))
+    def spectral(make, x):
         return lambda train, test, seed: make(seed).fit(x[train], data.y[train]).predict(x[test])
 
     def lda(seed):
@@ -93,10 +103,11 @@ def peers(frame, data):
             yield f"`{name}`", score(data, model(data, name))
         yield "`st-cba`, raw waveform", score(data, model(data, "st-cba", front="waveform"), [0])
         yield "`st-cba`, no replay", score(data, model(data, "st-cba", stretch=0), [0])
-        tried = {n: score(data, spectral(lda, n), [0]) for n in (32, 64, 128, 256, 512)}
+        spectra = log_spectra(raw)
+        tried = {name: score(data, spectral(lda, x), [0]) for name, x in spectra.items()}
         best = max(tried, key=tried.get)
-        yield f"Peer: shrinkage LDA on a log spectrum, at its best ({best} bands)", tried[best]
-        yield "Peer: forest on that spectrum", score(data, spectral(forest, best))
+        yield f"Peer: shrinkage LDA on a log spectrum, at its best ({best})", tried[best]
+        yield "Peer: forest on that spectrum", score(data, spectral(forest, spectra[best]))
         yield "Peer: MiniRocket", score(data, rocket, [0])
 
     print_table(["Each speed left out", "Macro-F1 (range over seeds)"], rows())
