@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from liftwatch.edge_runtime.gateway.ledger import Ledger
 from liftwatch.edge_runtime.gateway.link import Link, Will
-from liftwatch.edge_runtime.gateway.scada import Scada
 from liftwatch.edge_runtime.gateway.settings import Broker, Settings
 
 _RELEASE_BYTES = 2**22  # room for the largest offer, however low `message_bytes` is set
@@ -30,6 +29,8 @@ class Brokers:
         self.output = link(settings.uplink, f"{name}-up") if settings.uplink else self.input
         self.scada = None
         if settings.sparkplug:
+            from liftwatch.edge_runtime.gateway.scada import Scada  # protobuf costs 3 MiB
+
             broker = settings.uplink or settings.broker
             node_id = f"{broker.client_id or name}-node"
             self.scada = Scada(settings.sparkplug, broker, node_id, self._saved.get("node"))

@@ -17,7 +17,7 @@ PER_WELL = ("well", "window/", "watch/")
 
 
 def _window(duty: Duty, runner: Runner) -> str:
-    # A shadow with the live model's preprocessing starts from its windows, and holds equal ones.
+    # A shadow of the same shape starts from the live model's windows, and those are the ones saved.
     return f"window/{duty.name}/{runner.shape}"
 
 
@@ -41,7 +41,7 @@ def changes(core: Core) -> Iterator[Change]:
     for duty in core.duties:
         yield _drift(duty), "", pack(duty.live.drift)
         yield _trial(duty), "", pack(duty.trial)
-        runners = {_window(duty, runner): runner for runner in duty.runners()}
+        runners = {_window(duty, runner): runner for runner in reversed(duty.runners())}
         for name in core.changed:
             serves = duty.terms(name).serves
             for space, runner in runners.items():
@@ -68,6 +68,6 @@ def restore(core: Core, load: Load, history: Callable[[str], Iterable[Row]]) -> 
             for name, data in load(_window(duty, runner)):
                 if name in served and runner.restore(name, data):
                     served.remove(name)
-            for name in served if runner.window else ():
+            for name in served if runner.needs_history else ():
                 runner.refill(core.with_running(name, history(name)), duty.terms(name).fixed)
                 core.changed.add(name)

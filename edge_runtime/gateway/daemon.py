@@ -91,6 +91,7 @@ class Daemon:
         self._intake.set_wells(self._updates.lineup.wells)
         self._ledger.start(self._updates.lineup, self._show)
         self._show(self._ledger.core.retained())
+        host.release_memory()
 
     def _step(self, now: float) -> None:
         for link in self._brokers.newly_connected():

@@ -1,6 +1,7 @@
 """The machine around the daemon: its clock, signals, systemd and Prometheus."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import socket
@@ -33,6 +34,12 @@ class StopSignal:
 
 def wall_millis() -> int:
     return time.time_ns() // 10**6
+
+
+def release_memory() -> None:
+    """Loading a forest takes twice what it keeps, and glibc would hold on to the rest."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def notify(state: str) -> None:

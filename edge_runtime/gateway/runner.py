@@ -15,6 +15,10 @@ from liftwatch.edge_runtime.sampler import Sample
 log = logging.getLogger("liftwatch")
 Result = tuple[Sample, Diagnosis]
 
+# The settings that shape a sampler's snapshot. Retraining changes others, such as a gauge's limits,
+# and must not cost a well its baseline or its month of past levels.
+_GRID = ("period", "window", "stride")
+_LAYOUT = (*_GRID, "lively")
 _DRIFT_MEMORY = 1000  # inputs: ten from each of a hundred wells
 _DRIFT_SHOWN = 5
 _DRIFT_FOLDED_AT = 256
@@ -37,16 +41,14 @@ class Runner:
     def __init__(self, model: Model, lateness: int) -> None:
         self.model, self.sampler = model, model.sampler(lateness)
         self.failures, self.failure = 0, ""
-        # Snapshots are valid under equal preprocessing, whatever the weights.
-        described = msgspec.json.encode(
-            [model.manifest.task, model.manifest.preprocessing, lateness]
-        )
-        self.shape = hashlib.sha256(described).hexdigest()[:16]
-        # In milliseconds; 0 for a task that diagnoses each row alone.
-        self.window: int = getattr(model.spec, "window", 0) * getattr(model.spec, "period", 0)
+        given = model.manifest.preprocessing
+        layout = [model.spec.fields, model.pipeline.features(), *map(given.get, _LAYOUT)]
+        self.shape = hashlib.sha256(msgspec.json.encode(layout)).hexdigest()[:16]
+        period, window, stride = (given.get(key, 0) for key in _GRID)
+        self.window: int = window * period  # milliseconds; 0 where each row is diagnosed alone
+        self.needs_history = bool(window or model.spec.own_baseline)
         # Four bytes a reading, for a window and the stride by which it overruns.
-        cells = getattr(model.spec, "window", 0) + getattr(model.spec, "stride", 0)
-        self.bytes_a_well: int = 4 * cells * (len(model.spec.fields) + 1)
+        self.bytes_a_well: int = 4 * (window + stride) * (len(model.spec.fields) + 1)
         width = len(model.reference.centre)
         self._drift = Drift(np.zeros(width), np.zeros(width))
         self._features: list[Array] = []
@@ -128,7 +130,7 @@ class Runner:
 
     def worst_drift(self) -> dict[str, float]:
         """The sources that have moved most, each by its furthest feature."""
-        drift, features = self.drift, self.model.spec.features()
+        drift, features = self.drift, self.model.pipeline.features()
         shifts = np.sinh(drift.sums / np.maximum(drift.counts, 1e-9))
         worst: dict[str, float] = {}
         for index in np.argsort(-np.abs(shifts)):

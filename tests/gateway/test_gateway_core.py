@@ -144,6 +144,22 @@ def test_history_outlives_a_change_of_preprocessing(tmp_path):
     assert {each["id"] for each in heard} == wanted != set()
 
 
+def test_retraining_keeps_a_memory_that_is_longer_than_the_history(tmp_path):
+    old, rows = rig.bundle("pcp"), rig.rows("pcp", 1000, wells=1)
+    wider = {name: [low - 1, high + 1] for name, (low, high) in old.manifest.spec().limits.items()}
+    preprocessing = old.manifest.preprocessing | {"limits": wider}
+    manifest = msgspec.structs.replace(old.manifest, preprocessing=preprocessing)
+    new = Model(msgspec.structs.replace(old, manifest=manifest))
+    with ledger(tmp_path, lineup("pcp"), history="0") as opened:
+        for start in range(0, 900, 100):
+            feed(opened, rows[start : start + 100])
+            opened.checkpoint_due = True
+            opened.commit()
+    with ledger(tmp_path, Lineup({"pcp": Assignment(new)})) as opened:
+        heard = rig.distinct(said(feed(opened, rows[900:]), "diagnosis"))
+    assert heard and heard.items() <= rig.expected(new, rows).items()
+
+
 def test_a_flipped_bit_is_noticed(tmp_path):
     with ledger(tmp_path, lineup("esp")) as opened:
         opened.commit()
