@@ -4,7 +4,7 @@ import contextlib
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
@@ -35,12 +35,12 @@ class Connection(msgspec.Struct, forbid_unknown_fields=True):
     cert_file: Annotated[str | None, Meta(description="A client certificate, as PEM.")] = None
     key_file: Annotated[str | None, Meta(description="That certificate's key, as PEM.")] = None
 
-    def settings(self) -> "Broker":
-        from liftwatch.edge_runtime.gateway.settings import Broker
 
-        given = msgspec.structs.asdict(self)
-        given["url"] = given.pop("broker")
-        return msgspec.convert(given, Broker, dec_hook=lambda _, text: Path(text))
+def _broker(connection: dict[str, Any]) -> "Broker":
+    from liftwatch.edge_runtime.gateway.settings import Broker
+
+    given = {"url" if key == "broker" else key: value for key, value in connection.items()}
+    return msgspec.convert(given, Broker, dec_hook=lambda _, text: Path(text))
 
 
 connects = expand("connection", Connection, "Broker", config=True)
@@ -75,7 +75,7 @@ def rollout(
     wait: Annotated[str, Option(help="How long to wait for online gateways.")] = "2min",
     status_topic: StatusTopic = _STATUS,
     *,
-    connection: Connection,
+    connection: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Sign a bundle, a wells table or history, and send it to gateways."""
@@ -98,7 +98,7 @@ def rollout(
     if end_shadow:
         check_name(end_shadow)
         ready.append(releasing.Parcel("shadow", end_shadow, target, b""))
-    with watching(connection.settings(), status_topic, f"{OFFERS}/#") as watch:
+    with watching(_broker(connection), status_topic, f"{OFFERS}/#") as watch:
         ready += [releasing.rollback_of(rollback, target, archive, watch)] if rollback else []
         sent = [releasing.send(parcel, archive, watch) for parcel in ready]
         for release in sent:
@@ -115,13 +115,13 @@ def fleet(
     as_json: Annotated[bool, Option("--json", help="Print each whole status as JSON.")] = False,
     status_topic: StatusTopic = _STATUS,
     *,
-    connection: Connection,
+    connection: dict[str, Any],
 ) -> None:
     """Show each gateway's state, models, backlog and drift."""
     from liftwatch.deploy.fleet import report
     from liftwatch.deploy.fleet.watch import watching
 
-    with watching(connection.settings(), status_topic) as watch:
+    with watching(_broker(connection), status_topic) as watch:
         statuses = [status for _, status in sorted(watch.statuses.items())]
     if not statuses:
         raise InputError(f"no gateway has reported on {status_topic}: check --broker and its ACL")
@@ -138,13 +138,13 @@ def dashboard(
     state: Annotated[Path | None, Option(help="Keep timelines in this file.")] = None,
     topic: Annotated[list[str] | None, Option(help="Listen here instead. Repeatable.")] = None,
     *,
-    connection: Connection,
+    connection: dict[str, Any],
 ) -> None:
     """Serve a read-only web page of every well, most urgent first."""
     from liftwatch.deploy.dashboard.server import TOPICS, start_dashboard
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    running = start_dashboard(connection.settings(), host, port, topic or TOPICS, state)
+    running = start_dashboard(_broker(connection), host, port, topic or TOPICS, state)
     with running as page, contextlib.suppress(KeyboardInterrupt):
         print(f"The dashboard is at {page.url}", flush=True)
         page.stopping.wait()

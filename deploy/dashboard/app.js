@@ -7,7 +7,7 @@ const TROUBLES_SHOWN = 4;
 const view = { search: "", state: "", limit: PAGE };
 const drawn = new Map();
 const byId = (id) => document.getElementById(id);
-const percent = (share) => (share == null ? "" : `${Math.round(share * 100)}%`);
+const percent = (share) => (share == null ? "" : share >= 0.995 ? ">99%" : `${Math.round(share * 100)}%`);
 const words = (name) => name.replaceAll("_", " ");
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -61,7 +61,7 @@ function facts(latest, alarm) {
     latest?.interval && `90% interval ${latest.interval.map((x) => +x.toPrecision(3)).join(" to ")}`,
     latest?.reason && `${words(latest.status)}: ${latest.reason}`,
     latest?.missing && `Missing: ${latest.missing.join(", ")}`,
-    ...scalars.map(([name, value]) => `${words(name)} ${value}`),
+    ...scalars.map(([name, value]) => words(`${name} ${value}`)),
   ].filter(Boolean);
 }
 
@@ -83,7 +83,7 @@ function modelPanel({ line, latest, alarm, points, healthy }) {
   return el(
     "article", "", title,
     el("ul", "facts", ...facts(latest, alarm).map((fact) => el("li", "", fact))),
-    el("div", "figures", points.length && history(points, healthy), ...side),
+    el("div", "figures", points.some((point) => point[3]) && history(points, healthy), ...side),
   );
 }
 

@@ -99,7 +99,7 @@ class Board(msgspec.Struct, dict=True, forbid_unknown_fields=True):
     def detail(self, name: str) -> dict[str, Any] | None:
         if (well := self.wells.get(name)) is None:
             return None
-        models = [
+        models: list[dict[str, Any]] = [
             {"line": self._judge(name, model, series), "healthy": self._healthy(model)}
             | msgspec.structs.asdict(series)
             for model, series in well.models.items()

@@ -1,10 +1,13 @@
 // Small SVG charts. A point is [time, id, status, values].
-const WIDE = { width: 560, height: 150, left: 42, right: 550, top: 8, bottom: 128 };
-const SQUARE = { width: 230, height: 150, left: 8, right: 222, top: 8, bottom: 142 };
+const WIDTH = Math.min(860, window.innerWidth - 60); // On a phone, shrinking would shrink the text.
+const WIDE = { width: WIDTH, height: 170, left: 42, right: WIDTH - 10, top: 8, bottom: 148 };
+const CARD = { width: 400, height: 200, left: 42, right: 392, top: 8, bottom: 180 };
 const FAULTS_SHOWN = 4;
 const CARDS = { surface: "Surface card", downhole: "pump card (dashed)" };
 
 export const when = (time) => `${new Date(time).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+
+const short = (value) => `${+value.toPrecision(3)}`;
 
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -28,25 +31,30 @@ function path(pairs, className, closed = false) {
   return svg("path", { d: steps.join("") + (closed ? "Z" : ""), class: className });
 }
 
-function frame(points, range, format) {
-  const times = extent(points.map(([time]) => time));
-  const x = scale(times, WIDE.left, WIDE.right);
-  const y = scale(range, WIDE.bottom, WIDE.top);
-  const rules = [range[0], (range[0] + range[1]) / 2, range[1]].flatMap((value) => [
-    path([[WIDE.left, y(value)], [WIDE.right, y(value)]], "rule"),
-    svg("text", { x: WIDE.left - 6, y: y(value) + 4, "text-anchor": "end" }, format(value)),
+function grid(box, across, acrossText, up, upText) {
+  const x = scale(across, box.left, box.right);
+  const y = scale(up, box.bottom, box.top);
+  const rules = [up[0], (up[0] + up[1]) / 2, up[1]].flatMap((value) => [
+    path([[box.left, y(value)], [box.right, y(value)]], "rule"),
+    svg("text", { x: box.left - 6, y: y(value) + 4, "text-anchor": "end" }, upText(value)),
   ]);
-  const ends = [[WIDE.left, "start"], [WIDE.right, "end"]].map(([at, anchor], i) =>
-    svg("text", { x: at, y: WIDE.height - 4, "text-anchor": anchor }, when(times[i])),
+  const ends = [[box.left, "start"], [box.right, "end"]].map(([at, anchor], i) =>
+    svg("text", { x: at, y: box.height - 4, "text-anchor": anchor }, acrossText(across[i])),
   );
+  return { x, y, axes: [...rules, ...ends] };
+}
+
+// A grid over time, with a tick under each result that was not `ok`.
+function frame(points, range, format) {
+  const { x, y, axes } = grid(WIDE, extent(points.map(([time]) => time)), when, range, format);
   const doubts = points.filter(([, , status]) => status !== "ok").map(([time, , status]) =>
     svg("rect", { x: x(time) - 1.5, y: WIDE.bottom + 2, width: 3, height: 5, class: "doubt" },
       svg("title", {}, `${status} at ${when(time)}`)),
   );
-  return { x, y, axes: [...rules, ...ends, ...doubts] };
+  return { x, y, axes: [...axes, ...doubts] };
 }
 
-// The healthy class and the faults that came closest, each with its line's class.
+// The healthy class, the present fault and the others that came closest, each with its line's class.
 function classes(points, healthy) {
   const peaks = new Map();
   for (const [, , , values] of points) {
@@ -55,7 +63,9 @@ function classes(points, healthy) {
     }
   }
   const faults = [...peaks].filter(([name, peak]) => name !== healthy && peak >= 0.05);
-  const shown = faults.sort((a, b) => b[1] - a[1]).slice(0, FAULTS_SHOWN);
+  const latest = new Map(Object.entries(points.at(-1)[3] ?? {}));
+  const weight = ([name, peak]) => peak + 2 * (latest.get(name) ?? 0);
+  const shown = faults.sort((a, b) => weight(b) - weight(a)).slice(0, FAULTS_SHOWN);
   return [[healthy, "healthy"], ...shown.map(([name], i) => [name, `fault${i}`])];
 }
 
@@ -76,7 +86,7 @@ export const legend = (points, healthy) =>
 export function band(points) {
   const known = points.filter((point) => Array.isArray(point[3]));
   const range = extent(known.flatMap((point) => point[3]));
-  const { x, y, axes } = frame(points, range, (value) => `${+value.toPrecision(3)}`);
+  const { x, y, axes } = frame(points, range, short);
   const edge = (among, i) => among.map(([time, , , v]) => (Array.isArray(v) ? [x(time), y(v[i])] : null));
   const area = path([...edge(known, 0), ...edge(known, 2).reverse()], "band", true);
   return chart(WIDE, "Estimate over time", ...axes, area, path(edge(points, 1), "line estimate"));
@@ -89,11 +99,11 @@ const isCard = (c) => isSamples(c?.position) && isSamples(c.load) && c.load.leng
 export function card(details) {
   const cards = [[details.card, "surface"], [details.pump_card, "downhole"]].filter(([c]) => isCard(c));
   if (!cards.length) return null;
-  const x = scale(extent(cards.flatMap(([c]) => c.position)), SQUARE.left, SQUARE.right);
-  const y = scale(extent(cards.flatMap(([c]) => c.load)), SQUARE.bottom, SQUARE.top);
+  const [positions, loads] = ["position", "load"].map((key) => extent(cards.flatMap(([c]) => c[key])));
+  const { x, y, axes } = grid(CARD, positions, short, loads, short);
   const loops = cards.map(([c, style]) =>
     path(c.position.map((position, i) => [x(position), y(c.load[i])]), `line ${style}`, true),
   );
   const caption = cards.map(([, style]) => CARDS[style]).join(", ");
-  return [caption, chart(SQUARE, "Load against position", ...loops)];
+  return [caption, chart(CARD, "Load against position", ...axes, ...loops)];
 }

@@ -56,7 +56,7 @@ def send(parcel: Parcel, archive: Archive, watch: Watch) -> Release:
     kind, name, target, content, rollback = parcel
     standing = list(_standing(archive, watch, kind, name))
     # The clock orders releases made with different keys; the others cover a clock that is behind.
-    last = max((each.number for each in (*archive.entries, *standing)), default=0)
+    last = max([0, *(entry.number for entry in archive.entries), *(old.number for old in standing)])
     number = max(last + 1, int(time.time()))
     messages = envelope.messages(archive.key, kind, name, target, number, content)
     topic, offer = messages[-1]

@@ -1,5 +1,6 @@
 """The central wells table, as each gateway's per-well settings. docs/fleet.md lists the columns."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ _TABLES = ("alarm", "running")
 _TEXT = (*_OWN, "tag.", "convert.", "running.field", "alarm.raise_after", "alarm.clear_after")
 # In these, "2000,3000" is two rod sections, though it would pass for a decimal comma.
 _LISTS = ("rod_lengths", "rod_diameters")
+_ROD_SETTING = re.compile(r"rod_(length|diameter)(s|_unit)|(position|load)_unit")
 
 
 def read_wells(path: Path, options: ReadOptions) -> dict[str, Wells]:
@@ -59,6 +61,8 @@ def _rows(sheet: Sheet, options: ReadOptions) -> Iterator[tuple[int, dict[str, A
 def _heading(text: str) -> str:
     """Liftwatch's own words in any case; a field's name exactly as the model has it."""
     text = " ".join(text.split())
+    if _ROD_SETTING.fullmatch(setting := text.lower().replace(" ", "_")):
+        return setting
     first, dot, rest = text.partition(".")
     if first.lower() in _TABLES or text.lower() in _OWN:
         return text.lower()
@@ -69,6 +73,7 @@ def _cells(cells: pl.Series, rows: pl.Series, numbers: Numbers) -> list[Any]:
     if cells.dtype.is_nested():
         return cells.to_list()
     if cells.dtype == pl.String:
+        cells = cells.str.normalize("NFC").str.replace_all("\u00a0", " ")
         cells = cells.str.strip_chars().replace("", None)
     name = cells.name
     if name in _LISTS or name in _TEXT or f"{name.partition('.')[0]}." in _TEXT:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -46,6 +47,7 @@ def _decode_with_nan(payload: bytes) -> Any:
 
 
 def _check(node: Any, limits: Limits, depth: int) -> None:
+    children: Collection[Any]
     if type(node) is dict:
         children = node.values()
         width = _SAMPLE_BYTES.get(str(node.get("dtype")), _SAMPLE_BYTES["float32"])

@@ -1,25 +1,21 @@
-"""A small bundle, and `liftwatch serve` in a process of its own."""
+"""Bundles as files, and `liftwatch serve` with any arguments and any interpreter."""
 
 import contextlib
-import functools
 import subprocess
 import sys
 
-from liftwatch.deploy import api
+from tests.gateway import rig
 from tests.mosquitto import wait_for
 
 
-@functools.cache
-def records():
-    """A run, and one row that it can diagnose."""
-    frame = api.simulate("records", 6, 0)
-    run = api.train("records", frame, model="linear", folds=2)
-    return run, frame.select(*api.load(run).spec.fields).drop_nulls().row(0, named=True)
+def good_row():
+    fields = rig.model("esp").spec.fields
+    return rig.table("esp").select(*fields).drop_nulls().row(0, named=True)
 
 
-def bundle(folder, version=1):
-    (path := folder / f"v{version}" / "esp.lwb").parent.mkdir(exist_ok=True)
-    api.export(records()[0], path, version)
+def bundle(folder, version=1, name="esp"):
+    (path := folder / f"v{version}" / f"{name}.lwb").parent.mkdir(exist_ok=True)
+    path.write_bytes(rig.bundle(name, version).to_bytes())
     return path
 
 

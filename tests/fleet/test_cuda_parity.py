@@ -4,13 +4,13 @@ import pytest
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.model import TOLERANCE, Model
-from tests.fleet.daemons import records
 from tests.framework.test_every_model import MODELS, bundled, fitted
+from tests.gateway import rig
 
 
 @pytest.fixture(scope="module")
 def provider():
-    return Model(records()[0].bundle, "auto").graph.provider
+    return Model(rig.bundle("esp"), "auto").graph.provider
 
 
 @pytest.mark.parametrize(("task", "model"), MODELS)
@@ -25,4 +25,4 @@ def test_asking_for_cuda_never_falls_back_silently(provider):
     if provider == "cuda":
         pytest.skip("CUDA works here")
     with pytest.raises(InputError, match="could not start on a GPU"):
-        Model(records()[0].bundle, "cuda")
+        Model(rig.bundle("esp"), "cuda")

@@ -2,6 +2,9 @@ import contextlib
 import http.client
 import json
 import shutil
+import subprocess
+import sys
+import urllib.request
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -179,7 +182,7 @@ def test_a_well_shows_its_charts_and_its_text_stays_text(tmp_path, page):
         expect(page.locator("figcaption")).to_have_text(captions)
         expect(page.locator(".evidence")).to_have_text(f"{HTML}70%")
         expect(page.locator(".simulated")).to_have_count(1)
-        assert page.locator("path.healthy").get_attribute("d") == "M42.0,20.0h0M550.0,128.0h0"
+        assert page.locator("path.healthy").get_attribute("d") == "M42.0,22.0h0M850.0,148.0h0"
         assert (page.locator("img").count(), page.title()) == (0, "Liftwatch")
 
 
@@ -203,3 +206,23 @@ def test_it_is_read_only_private_and_keeps_its_timelines(tmp_path):
         client.publish("wells/a/diagnosis/pcp", diagnosis("a", 1)).wait_for_publish()
         with start_dashboard(broker.url, port=0, state=state) as dashboard:
             wait_for(lambda: len(dashboard.board.wells["a"].models["pcp"].points) == 2)
+
+
+def test_the_command_reads_its_config_and_saves_on_sigterm(tmp_path):
+    def counts():
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+            return json.load(reply)["counts"]
+
+    config, state = tmp_path / "central.toml", tmp_path / "state.json"
+    command = [sys.executable, "-m", "liftwatch.deploy", "dashboard", "--port", "0"]
+    command += ["--config", config, "--state", state]
+    with Mosquitto(tmp_path) as broker:
+        config.write_text(f'broker = "{broker.url}"\n')
+        broker.client().publish("wells/a/alarm/pcp", alarm("a", "raised"), retain=True)
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                url = process.stdout.readline().split()[-1] + "api/wells"
+                wait_for(lambda: counts()["alarm"])
+            finally:
+                process.terminate()
+    assert process.returncode == 0 and list(json.loads(state.read_text())["wells"]) == ["a"]

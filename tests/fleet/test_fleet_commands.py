@@ -11,7 +11,8 @@ from liftwatch.deploy.fleet.archive import Archive, Entry
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.releases.envelope import digest
 from liftwatch.training.rows import rows_of
-from tests.fleet.daemons import bundle, records, serving, status
+from tests.fleet.daemons import bundle, good_row, serving, status
+from tests.gateway import rig
 from tests.mosquitto import Mosquitto, wait_for
 
 
@@ -46,7 +47,7 @@ def test_a_key_is_private_and_never_overwritten(cli):
 def test_roll_out_try_in_shadow_and_roll_back(tmp_path, cli, site):
     broker, client, rollout, daemon = site
     first, second, third = (bundle(tmp_path, version) for version in (1, 2, 3))
-    row = records()[1]
+    row = good_row()
     with daemon(first):
         assert re.search(r"pad4 +installed", rollout(second, "--to", "all"))
         assert answer(client, row)["version"] == 2
@@ -74,23 +75,22 @@ def test_roll_out_try_in_shadow_and_roll_back(tmp_path, cli, site):
 
 def test_a_new_gateway_is_set_up_and_seeded_from_the_centre(tmp_path, site):
     _, client, rollout, daemon = site
-    frame = api.simulate("scada", 4, 0).gather_every(10)
-    api.export(api.train("scada", frame, model="linear", folds=2, window="8h"), "pcp.lwb")
+    frame, model = rig.table("pcp"), bundle(tmp_path, name="pcp")
     well = frame.filter(pl.col("well") == pl.col("well").first()).drop("case", strict=False)
     well = well.with_columns(well=pl.lit("W1")).head(100)
     well.head(80).write_csv("history.csv")
-    field = next(iter(api.load("pcp.lwb").spec.fields))
+    field = next(iter(api.load(model).spec.fields))
     Path("wells.csv").write_text(f"well,gateway,tag.{field},silence\nW1,pad4,AI3,1h\n")
     live = [
         {"timestamp": r.timestamp, **r.values}
         for r in rows_of(well.tail(20).rename({field: "AI3"}))
     ]
     with daemon():
-        rollout("pcp.lwb", "--to", "all")
+        rollout(model, "--to", "all")
         rollout("--wells", "wells.csv", "--to", "all")
         rollout("--history", "history.csv", "--to", "gateway:pad4")
         found = answer(client, live)
-    expected = api.diagnose("pcp.lwb", well)[len(api.diagnose("pcp.lwb", well.head(80))) :]
+    expected = api.diagnose(model, well)[len(api.diagnose(model, well.head(80))) :]
     assert found["id"] == expected[0].id
 
 

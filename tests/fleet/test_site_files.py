@@ -17,7 +17,7 @@ from liftwatch.deploy.fleet import rollout
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.gateway.link import connected, publish_all
 from liftwatch.edge_runtime.gateway.settings import Broker, read_settings
-from tests.fleet.daemons import bundle, records, serving, status
+from tests.fleet.daemons import bundle, good_row, serving, status
 from tests.mosquitto import HOST, Mosquitto, free_port, wait_for
 
 SITE = Path(__file__).parents[2] / "deploy" / "site"
@@ -118,7 +118,7 @@ def test_the_shipped_settings_carry_a_rollout_and_keep_each_user_in_its_place(
         with pytest.raises(InputError, match="did not keep"):
             send_model("pad4", 2)
         wait_for(lambda: page.link.subscribed)
-        row = json.dumps(records()[1]).encode()
+        row = json.dumps(good_row()).encode()
         for user, well in (("W2", "W3"), ("viewer", "W3"), ("W1", "W1")):
             with connected(login(user)) as link:
                 publish_all(link, [(f"wells/{well}/telemetry", row)])
@@ -152,7 +152,7 @@ def test_the_gpu_extra_installs_offline_and_serves_with_or_without_a_gpu(tmp_pat
     with Mosquitto(tmp_path) as broker:
         client = broker.client("#")
         with serving(client, model, "--broker", broker.url, python=python):
-            client.publish("wells/W1/telemetry", records()[1])
+            client.publish("wells/W1/telemetry", good_row())
             assert wait_for(lambda: client.heard("wells/W1/diagnosis/esp"))[0]["label"]
             provider = status(client)["models"]["esp"]["provider"]
         check = [python, "-m", "liftwatch.deploy", "serve", model, "--broker", broker.url]

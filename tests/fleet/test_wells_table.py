@@ -31,9 +31,9 @@ def saved(tmp_path, text):
 
 def test_columns_become_settings_however_the_file_was_saved(tmp_path):
     european = (
-        "\ufeffWell;models;tag.load;convert.load;rod_lengths;period;unit;alarm.confirmations;"
+        "\ufeffWell;models;tag.load;convert.load;Rod Lengths;period;unit;alarm.confirmations;"
         "Silence\r\n007;rod, eff;AI3;kN -> lbf;[2000, 3000.5];7,5;C-320;5;30min\r\n;;;;;;;;\r\n"
-        "Smith #1;;;;;;;;\r\n"
+        "Smith\u00a0#1;;;;;;;;\r\n"
     )
     for text in (TABLE, european):
         wells = read_wells(saved(tmp_path, text), ReadOptions())

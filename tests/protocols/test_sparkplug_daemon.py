@@ -4,7 +4,7 @@ import polars as pl
 
 from liftwatch.deploy import api
 from liftwatch.edge_runtime.protocols.sparkplug import schema
-from tests.fleet.daemons import bundle, records, serving, status
+from tests.fleet.daemons import bundle, good_row, serving, status
 from tests.mosquitto import Mosquitto, wait_for
 from tests.protocols.helpers import T0, bd_seq, birth, data, payload
 
@@ -12,7 +12,7 @@ SETTINGS = '[[input]]\nformat = "sparkplug"\nrebirth = false\n[sparkplug]\nnode 
 
 
 def test_a_daemon_killed_in_the_middle_of_a_nodes_life_needs_no_new_birth(tmp_path):
-    model, state = bundle(tmp_path), dict(records()[1])
+    model, state = bundle(tmp_path), dict(good_row())
     first, table = next(iter(state)), []
     (config := tmp_path / "gateway.toml").write_text(SETTINGS)
 
