@@ -25,7 +25,7 @@ class GaugeWatch:
 
     def _stuck(self, row: Row) -> list[str]:
         if row.well not in self._wells:
-            self._wells[row.well] = [math.nan] * len(self._lively), [0] * len(self._lively)
+            self._wells[row.well] = self._fresh()
         last, repeats = self._wells[row.well]
         # As float32, so that a file and a message agree on what is a repeat.
         readings = array("f", [to_number(row.values.get(name)) for name in self._lively])
@@ -43,13 +43,20 @@ class GaugeWatch:
         return [self._lively[i] for i in still if repeats[i] == STUCK_ROWS]
 
     def snapshot(self, well: str) -> bytes:
-        return pack((self._inner.snapshot(well), self._wells.get(well)))
+        """By field name, so that it outlives a retraining that changes which fields are lively."""
+        last, repeats = self._wells.get(well) or self._fresh()
+        gauges = dict(zip(self._lively, zip(last, repeats, strict=True), strict=True))
+        return pack((self._inner.snapshot(well), gauges))
 
     def restore(self, well: str, snapshot: bytes) -> None:
-        inner, gauges = unpack(snapshot, tuple[bytes, tuple[list[float], list[int]] | None])
+        inner, gauges = unpack(snapshot, tuple[bytes, dict[str, tuple[float, int]]])
         self._inner.restore(well, inner)
-        if gauges:
-            self._wells[well] = gauges
+        last, repeats = self._wells[well] = self._fresh()
+        for i, name in enumerate(self._lively):
+            last[i], repeats[i] = gauges.get(name, (math.nan, 0))
+
+    def _fresh(self) -> tuple[list[float], list[int]]:
+        return [math.nan] * len(self._lively), [0] * len(self._lively)
 
     def forget(self, well: str) -> None:
         self._inner.forget(well)

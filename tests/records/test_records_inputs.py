@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.records.gauges import STUCK_ROWS
@@ -92,12 +93,13 @@ def dead_fields(sampler, rows):
 def test_a_stuck_gauge_is_dead_until_it_moves_and_a_restart_remembers():
     rows = [row | {"pump_current": 32.0} for row in ROWS[:-1]] + ROWS[-1:]
     expected = [[]] * STUCK_ROWS + [["pump_current"]] * (39 - STUCK_ROWS) + [[]]
-    first, second = SPEC.sampler(), SPEC.sampler()
+    retrained = replace(SPEC, lively=SPEC.lively[1:])
+    first, second = SPEC.sampler(), retrained.sampler()
     before = dead_fields(first, rows[:7])
     second.restore("w", first.snapshot("w"))
     assert before + dead_fields(second, rows[7:]) == expected
     second.forget("w")
-    assert second.snapshot("w") == SPEC.sampler().snapshot("w")
+    assert second.snapshot("w") == retrained.sampler().snapshot("w")
 
 
 def test_slow_gauges_and_repeated_rows_are_not_dead():
