@@ -126,6 +126,13 @@ class Tracker(msgspec.Struct, array_like=True):
             return self._publish(diagnosis, state, fault, self.rival.since)
         return None
 
+    def all_clear(self, diagnosis: Diagnosis, policy: Policy) -> Alarm | None:
+        """After `update`: say once that a well is healthy, though no alarm is known to clear."""
+        calm = diagnosis.status == "ok" and not self.warning.count
+        if calm and not self.published and len(self.order.ids) >= policy.confirmations:
+            return self._publish(diagnosis, "cleared", None, None)
+        return None
+
     def _votes(self, diagnosis: Diagnosis, policy: Policy) -> tuple[str | None, bool, bool]:
         """The likeliest fault, and whether it is past the warning and the alarm thresholds."""
         if diagnosis.interval and diagnosis.estimate is not None:

@@ -50,6 +50,7 @@ class Site(msgspec.Struct):
 
     serial: int = 0
     lost: bool = False
+    amnesia: bool = False  # whether the broker may retain alarms that a lost state file raised
 
 
 @functools.lru_cache(maxsize=20_000)
@@ -64,10 +65,9 @@ class Core:
         lateness, output = parse_duration(settings.lateness), settings.output
         self._heartbeat = parse_duration(output.heartbeat) if output.changes_only else None
         self.duties = [Duty(name, lineup, settings, lateness) for name in lineup.models]
-        each = sum(runner.bytes_a_well for duty in self.duties for runner in duty.runners())
-        self.capacity = max(
-            1, min(settings.limits.wells, settings.limits.window_bytes // (each or 1))
-        )
+        self.bytes_a_well = sum(r.bytes_a_well for duty in self.duties for r in duty.runners())
+        fitting = settings.limits.window_bytes // max(self.bytes_a_well, 1)
+        self.capacity = max(1, min(settings.limits.wells, fitting))
         self.site = Site()
         self.wells: dict[str, Well] = {}
         self.changed: set[str] = set()  # wells touched since the last checkpoint
@@ -169,7 +169,7 @@ class Core:
                 well.times = [*well.times[-2:], row.timestamp]
         if self._settings.running or name in self._table:
             rows[:] = self.with_running(name, rows)
-        if well.silent:
+        if well.silent or (self.site.amnesia and not well.notice):
             well.silent = False
             out += self._notify(name)
         return True
@@ -190,7 +190,8 @@ class Core:
         if not news:
             return
         policy = duty.terms(name).policy
-        if alarm := watch.tracker.update(diagnosis, time, policy):
+        alarm = watch.tracker.update(diagnosis, time, policy)
+        if alarm or (self.site.amnesia and (alarm := watch.tracker.all_clear(diagnosis, policy))):
             out.append(self._message(alarm))
         if diagnosis.status != "stopped":
             usable = sample.prepared if diagnosis.status != "bad_data" else None
@@ -204,7 +205,7 @@ class Core:
         fields = sorted(set().union(*dead.values()) - {EVERYTHING})
         unusable = [model for model, found in dead.items() if EVERYTHING in found]
         notice = Notice(name, well.silent, fields, unusable)
-        if notice == (well.notice or Notice(name)):
+        if notice == (well.notice or (None if self.site.amnesia else Notice(name))):
             return []
         well.notice = notice
         return [self._message(notice)]

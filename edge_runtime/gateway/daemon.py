@@ -24,7 +24,9 @@ from liftwatch.edge_runtime.gateway.updates import Updates
 log = logging.getLogger("liftwatch")
 
 # Mosquitto stops at 20 unacknowledged messages. Fewer wait a moment, to spare the flash.
-_GROUP, _GROUP_SECONDS = 10, 0.05
+_GROUP, _GROUP_SECONDS = 10, 0.25
+# A message this soon after an acknowledgement was waiting for it: the broker's window is small.
+_PROMPT_SECONDS = 0.005
 _TICK_SECONDS = 1.0
 _PARTING_SECONDS = 2.0
 _ALWAYS_SHOWN = dict.fromkeys(["messages", "rows", "diagnoses", "rejected"], 0)
@@ -68,9 +70,10 @@ class Daemon:
         self._telemetry = set(self._intake.decoder.subscriptions())
         self._unacked: list[int] = []
         self._commit_at: float | None = None
-        self._tick_at = 0.0
+        self._tick_at = self._acked_at = 0.0
         self._stalled = ""  # why the disk takes no more
         self._switch()
+        self._ledger.core.site.amnesia |= bool(store.was_set_aside(settings.state))
         self._silence = Silence(time.monotonic())
 
     def run(self, stop: host.StopSignal) -> None:
@@ -107,7 +110,8 @@ class Daemon:
         if self._brokers.scada and self._brokers.scada.pump():
             self._brokers.save_node()
         if self._commit_at is None and (busy or self._ledger.dirty or self._updates.due):
-            self._commit_at = now + _GROUP_SECONDS
+            prompt = self._updates.due or (busy and now - self._acked_at < _PROMPT_SECONDS)
+            self._commit_at = now + (_PROMPT_SECONDS if prompt else _GROUP_SECONDS)
         grouped = len(self._unacked) >= _GROUP and not self._stalled
         if self._commit_at is not None and (grouped or now >= self._commit_at):
             self._commit(now)
@@ -183,7 +187,7 @@ class Daemon:
             return
         self._input.ack(self._unacked)
         self._input.flush()
-        self._unacked, self._commit_at = [], None
+        self._unacked, self._commit_at, self._acked_at = [], None, time.monotonic()
         if self._stalled:
             self._stalled = ""
             self._input.drop("reconnecting, to be sent what arrived while the disk was full")

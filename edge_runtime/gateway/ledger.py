@@ -27,8 +27,9 @@ from liftwatch.edge_runtime.gateway.store import CannotWrite, Corrupt, Store
 from liftwatch.edge_runtime.packing import pack, unpack
 from liftwatch.edge_runtime.rows import Row
 
-# A checkpoint is due when the journal would take this long to replay, or holds this much.
-_REPLAY_SECONDS, _JOURNAL_BYTES = 2.0, 2**22
+# A checkpoint is due when the journal would take this long to replay, or holds this much. A large
+# site's journal may grow to a share of its windows, since a checkpoint writes them all again.
+_REPLAY_SECONDS, _JOURNAL_BYTES, _JOURNAL_SHARE = 2.0, 2**22, 0.2
 # More than any broker keeps in flight by default: Mosquitto 20, EMQX 32, AWS IoT 100.
 _RECEIPTS = 4096
 _WINDOWS_KEPT = 1.5  # the open window, and the last closed one, which backfill may reopen
@@ -115,8 +116,12 @@ class Ledger:
             if (well := self.core.wells.get(name)) and well.times:
                 self._history.add(name, batch[name], chunk, well.clock())
         self._seconds += time.thread_time() - began
-        self.checkpoint_due |= self._seconds > _REPLAY_SECONDS or self._bytes > _JOURNAL_BYTES
+        self.checkpoint_due |= self._seconds > _REPLAY_SECONDS or self._journal_is_long()
         return messages
+
+    def _journal_is_long(self) -> bool:
+        windows = len(self.core.changed) * self.core.bytes_a_well
+        return self._bytes > max(_JOURNAL_BYTES, _JOURNAL_SHARE * windows)
 
     def keep(self, changes: Iterable[Change]) -> None:
         """Save these with the next commit."""
@@ -145,7 +150,7 @@ class Ledger:
             self.checkpoint_due, self._seconds, self._bytes = False, 0.0, 0.0
         else:  # Refused messages add no rows, yet they too lengthen the journal.
             self._bytes += 0 if entry.feeds else len(data)
-            self.checkpoint_due = self._bytes > _JOURNAL_BYTES
+            self.checkpoint_due = self._journal_is_long()
 
     def make_room(self) -> None:
         """On a full disk, free the pages of results that have since been delivered."""

@@ -17,7 +17,7 @@ from liftwatch.edge_runtime.gateway.duty import Assignment, Lineup
 from liftwatch.edge_runtime.gateway.ledger import Ledger
 from liftwatch.edge_runtime.gateway.settings import Settings, WellSettings
 from liftwatch.edge_runtime.gateway.silence import Silence
-from liftwatch.edge_runtime.gateway.store import Corrupt, Store
+from liftwatch.edge_runtime.gateway.store import CannotWrite, Corrupt, Store
 from liftwatch.edge_runtime.model import Model
 from liftwatch.edge_runtime.rows import Row, to_millis
 from tests.gateway import rig
@@ -169,6 +169,28 @@ def test_a_flipped_bit_is_noticed(tmp_path):
     file.write_bytes(file.read_bytes().replace(b"123456.5", b"923456.5"))
     with pytest.raises(Corrupt), ledger(tmp_path, lineup("esp")):
         pass
+
+
+def test_a_commit_that_does_not_fit_is_kept_for_the_next(tmp_path):
+    rows = rig.rows("pcp", 200, wells=2)
+    with ledger(tmp_path, lineup("pcp")) as opened:
+        opened.outbox.add(messages := feed(opened, rows[:300]))
+        opened.store._db.execute("PRAGMA max_page_count = 1")  # as large as it is now
+        with pytest.raises(CannotWrite, match="full"):
+            opened.commit()
+        opened.make_room()
+        opened.store._db.execute("PRAGMA max_page_count = 100000")
+        opened.commit()
+    with ledger(tmp_path, lineup("pcp")) as opened:
+        assert opened.outbox.backlog() == len(messages)
+        assert by_topic(messages + feed(opened, rows[300:])) == by_topic(feed(core("pcp"), rows))
+
+
+def test_alarms_of_a_lost_state_file_are_not_left_standing():
+    rows, forgetful = rig.rows("esp", 10, wells=1), core("esp")
+    forgetful.site.amnesia = True
+    assert [alarm["state"] for alarm in said(feed(forgetful, rows), "alarm")] == ["cleared"]
+    assert said(feed(core("esp"), rows), "alarm") == []
 
 
 def test_a_full_outbox_drops_old_diagnoses_counts_them_and_keeps_each_last_alarm(tmp_path):
