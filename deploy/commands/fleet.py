@@ -36,7 +36,7 @@ class Connection(msgspec.Struct, forbid_unknown_fields=True):
     key_file: Annotated[str | None, Meta(description="That certificate's key, as PEM.")] = None
 
 
-def _broker(connection: dict[str, Any]) -> "Broker":
+def broker_of(connection: dict[str, Any]) -> "Broker":
     from liftwatch.edge_runtime.gateway.settings import Broker
 
     given = {"url" if key == "broker" else key: value for key, value in connection.items()}
@@ -98,7 +98,7 @@ def rollout(
     if end_shadow:
         check_name(end_shadow)
         ready.append(releasing.Parcel("shadow", end_shadow, target, b""))
-    with watching(_broker(connection), status_topic, f"{OFFERS}/#") as watch:
+    with watching(broker_of(connection), status_topic, f"{OFFERS}/#") as watch:
         ready += [releasing.rollback_of(rollback, target, archive, watch)] if rollback else []
         sent = [releasing.send(parcel, archive, watch) for parcel in ready]
         for release in sent:
@@ -121,7 +121,7 @@ def fleet(
     from liftwatch.deploy.fleet import report
     from liftwatch.deploy.fleet.watch import watching
 
-    with watching(_broker(connection), status_topic) as watch:
+    with watching(broker_of(connection), status_topic) as watch:
         statuses = [status for _, status in sorted(watch.statuses.items())]
     if not statuses:
         raise InputError(f"no gateway has reported on {status_topic}: check --broker and its ACL")
@@ -144,7 +144,7 @@ def dashboard(
     from liftwatch.deploy.dashboard.server import TOPICS, start_dashboard
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    running = start_dashboard(_broker(connection), host, port, topic or TOPICS, state)
+    running = start_dashboard(broker_of(connection), host, port, topic or TOPICS, state)
     with running as page, contextlib.suppress(KeyboardInterrupt):
         print(f"The dashboard is at {page.url}", flush=True)
         page.stopping.wait()

@@ -1,12 +1,12 @@
 """`replay`: a file's rows as live telemetry."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from liftwatch.deploy.commands.fleet import Connection, connects
+from liftwatch.deploy.commands.fleet import broker_of, connects
 from liftwatch.deploy.options import expand
 from liftwatch.edge_runtime.tasks import TaskName
 from liftwatch.training.reading.options import ReadOptions
@@ -30,7 +30,7 @@ def replay(
     batch: Annotated[int, Option(min=1, max=10_000, help="The most rows in a message.")] = 2000,
     *,
     reading: ReadOptions,
-    connection: Connection,
+    connection: dict[str, Any],
 ) -> None:
     """Publish a file's rows to a broker, as telemetry."""
     from liftwatch.deploy import console
@@ -40,5 +40,5 @@ def replay(
     table = read(files, task or "records", reading)
     console.print_notes(table.notes)
     frame = table.frame if task else sender.in_time_order(table.frame)
-    count = sender.replay(frame, connection.settings(), speed, topic=topic, batch=batch)
+    count = sender.replay(frame, broker_of(connection), speed, topic=topic, batch=batch)
     console.err.print(f"Sent {count:,} rows of {frame['well'].n_unique():,} wells.")

@@ -18,7 +18,6 @@ Result = tuple[Sample, Diagnosis]
 # The settings that shape a sampler's snapshot. Retraining changes others, such as a gauge's limits,
 # and must not cost a well its baseline or its month of past levels.
 _GRID = ("period", "window", "stride")
-_LAYOUT = (*_GRID, "lively")
 _DRIFT_MEMORY = 1000  # inputs: ten from each of a hundred wells
 _DRIFT_SHOWN = 5
 _DRIFT_FOLDED_AT = 256
@@ -42,7 +41,7 @@ class Runner:
         self.model, self.sampler = model, model.sampler(lateness)
         self.failures, self.failure = 0, ""
         given = model.manifest.preprocessing
-        layout = [model.spec.fields, model.pipeline.features(), *map(given.get, _LAYOUT)]
+        layout = [model.spec.fields, model.pipeline.features(), *map(given.get, _GRID)]
         self.shape = hashlib.sha256(msgspec.json.encode(layout)).hexdigest()[:16]
         period, window, stride = (given.get(key, 0) for key in _GRID)
         self.window: int = window * period  # milliseconds; 0 where each row is diagnosed alone

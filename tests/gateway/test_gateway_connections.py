@@ -8,9 +8,13 @@ import threading
 import time
 import urllib.request
 
+import msgspec
 import psutil
 import pytest
+from typer.testing import CliRunner
 
+from liftwatch.deploy import api
+from liftwatch.deploy.cli import build_app
 from liftwatch.deploy.replay import replay
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.gateway.check import check
@@ -167,6 +171,18 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, text, why):
     with pytest.raises(InputError, match=why) as caught:
         read_settings(path)
     assert str(path) in str(caught.value)
+
+
+def test_a_file_replayed_newest_first_gives_what_diagnose_gives(tmp_path, broker, ear):
+    rig.table("pcp").head(1500).reverse().write_csv(file := tmp_path / "history.csv")
+    wanted = {
+        d.id: json.loads(msgspec.json.encode(d)) for d in api.diagnose(rig.model("pcp"), file)
+    }
+    with Gateway(tmp_path, broker.url, "pcp").start(ear):
+        arguments = ["replay", str(file), "--broker", broker.url]
+        assert CliRunner().invoke(build_app(), arguments, catch_exceptions=False).exit_code == 0
+        ear.wait_for_all(wanted)
+    assert len(wanted) > 100
 
 
 def test_replay_keeps_time_at_the_given_speed(broker):
