@@ -50,9 +50,11 @@ def with_alarms(samples: pl.DataFrame, answers: Array, manifest: Manifest) -> pl
                 tracker.update(diagnosis, time, policy)
             published.append(tracker.published)
     return ordered.with_columns(
-        state=pl.Series([alarm.state if alarm else "cleared" for alarm in published], dtype=str),
-        fault=pl.Series([alarm and alarm.label for alarm in published], dtype=str),
-        since=pl.Series([alarm and alarm.since for alarm in published], dtype=str),
+        state=pl.Series(
+            [alarm.state if alarm else "cleared" for alarm in published], dtype=pl.String
+        ),
+        fault=pl.Series([alarm and alarm.label for alarm in published], dtype=pl.String),
+        since=pl.Series([alarm and alarm.since for alarm in published], dtype=pl.String),
     )
 
 

@@ -106,8 +106,8 @@ def card(title: str, position: Array, load: Array) -> Chart:
     sent = np.flatnonzero((x != 0) | (y != 0))[:: count // 1000 + 1]
     x, y = (np.append(values[sent], values[sent][:1]) for values in (x, y))
     xs, ys = extent(x), extent(y)
-    labels = [(number(low), number(high)) for low, high in (xs, ys)]
-    return Chart(title, [Line(_path(x, y, xs, ys))], *labels)
+    across, up = ((number(low), number(high)) for low, high in (xs, ys))
+    return Chart(title, [Line(_path(x, y, xs, ys))], across, up)
 
 
 def agreement(title: str, x: Array, y: Array, limits: Range | None = None) -> Chart:

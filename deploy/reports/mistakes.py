@@ -24,6 +24,9 @@ def worst_mistakes(outcomes: Outcomes, frame: pl.DataFrame, manifest: Manifest) 
             part.strips = drawings.window(frame, row, spec, spec.window * spec.period)
         else:
             part.charts = drawings.curves(frame, row, spec)
+            for name in (sample["truth"], sample["answer"]) if outcomes.classes else ():
+                for clearest in _clearest(outcomes, name):
+                    part.charts += drawings.curves(frame, clearest, spec, f"the clearest {name}")
         if not part.strips and not part.charts:
             part.grid = _beside_the_usual(frame, row, healthy["row"], spec)
         parts.append(part)
@@ -42,6 +45,13 @@ def _worst(outcomes: Outcomes) -> pl.DataFrame:
     samples = outcomes.frame.with_columns(answer=outcomes.answers[:, 1]).filter(outcomes.answered)
     wrong = samples.sort((pl.col("answer") - pl.col("truth")).abs(), descending=True)
     return wrong.unique("well", keep="first", maintain_order=True)[:_SHOWN]
+
+
+def _clearest(outcomes: Outcomes, name: str) -> list[int]:
+    """The row of a class that the model was surest of, if it got any right."""
+    right = np.flatnonzero((outcomes.frame["truth"] == name).to_numpy() & (outcomes.labels == name))
+    surest = right[np.argsort(outcomes.answers[right].max(1))[-1:]]
+    return outcomes.frame["row"].gather(surest).to_list()
 
 
 def _title(sample: dict[str, Any]) -> str:

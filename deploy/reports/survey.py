@@ -106,12 +106,13 @@ def usage(frame: pl.DataFrame, spec: Spec, truth: str, progress: Callable[[int],
     """What training would do with each sample, by the code that training runs."""
     counts: Counter[str] = Counter()
     unsampled, missing = set(frame["well"].unique()), Counter[str]()
+    # With no labels at all, training learns what is usual from every sample.
     labelled = frame[truth].is_not_null() if truth in frame else None
     for row, sample in samples_of(frame, spec.sampler(), progress):
         unsampled.discard(sample.well)
         if sample.prepared is None:
             counts[f"left out: {sample.reason}"] += 1
-        elif labelled is None or not labelled[row]:
+        elif labelled is not None and not labelled[row]:
             counts[f"left out: no {truth}"] += 1
         else:
             counts["used"] += 1

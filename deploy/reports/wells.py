@@ -16,7 +16,7 @@ from liftwatch.edge_runtime.rows import Array
 from liftwatch.edge_runtime.spec import Spec
 
 _DRAWN = 50  # wells; each adds about 60 kB to the page
-_CURVES = 6
+_CURVES = 4
 _MEANINGS = {
     "alarm": "in alarm",
     "warning": "with an early warning",
@@ -57,7 +57,7 @@ def _table(ranking: list[Standing], manifest: Manifest) -> Section:
             Cell(s.urgency, s.urgency),
             s.finding,
             score(s.risk, ".0%" if manifest.classes else ".4g"),
-            *(_time(text) for text in (s.since, s.latest and s.latest.timestamp)),
+            *(_time(text) for text in (s.since, s.latest.timestamp if s.latest else None)),
             ". ".join(filter(None, [s.reason, "; ".join(s.evidence)])),
         ]
         for rank, s in enumerate(ranking, 1)

@@ -38,7 +38,11 @@ def test_a_long_export(read_text, tag, pattern):
     table = read_text(long_export(tag.format), tag_pattern=pattern)
     assert table.frame.columns == ["well", "timestamp", "Amps", "Load"]
     assert values(table) == WIDE
-    for said in ["1 value of poor quality", "'I/O Timeout'", "a second value for the same tag"]:
+    for said in [
+        "1 value read as missing for a poor 'quality'",
+        "'I/O Timeout'",
+        "a second value for the same tag",
+    ]:
         assert said in " ".join(table.notes)
 
 
@@ -55,6 +59,18 @@ A,Run Status,{T2},1,216,
 def test_wells_side_by_side(read_text):
     text = f",W17.Amps,W17.Load,W18.Amps\n{T1},1,10,3\n{T2},No Data,11,\n"
     assert values(read_text(text)) == WIDE
+
+
+def test_a_wide_exports_quality_columns(read_text):
+    text = f"well,time,Amps (A),Amps Quality,label\nA,{T1},0,0,N/A\nA,{T2},5%,192,leak\n"
+    assert values(read_text(text)) == [("A", None, None), ("A", "leak", 5)]
+
+
+def test_columns_that_can_be_no_input_are_named(read_text):
+    line = {"well": "A", "a": 1, "*": 2, "__row": 3, "tags": ["x"], "site": {"pad": 4}}
+    table = read_text(json.dumps(line), "records", "a.jsonl")
+    assert table.frame.columns == ["well", "a"]
+    assert sum("is left out" in note for note in table.notes) == 4
 
 
 def test_status_words_blank_columns_and_sentinels(read_text):

@@ -217,6 +217,7 @@ def test_a_number_that_could_be_either(read_text):
         (HEADER, {}, "no rows of data"),
         ("1,2,3\n4,5,6\n", {}, "no row names the columns"),
         (lines(*ROWS), {}, "no row names the columns|where the header should be"),
+        (CLEAN + "well,timestamp,amps,pressure,label\n", {}, "row 5: a table with other columns"),
         (CLEAN.replace("-4.5", "-4,5"), {}, "row 4: it has more cells"),
         (CLEAN.replace("Poço", '"Poço'), {}, "row 4: a quote"),
         (CLEAN.replace("amps", "pressure"), {}, "more than one column is headed 'pressure'"),

@@ -14,7 +14,7 @@ def gather_cards(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
         return frame
     if "__card" in frame.columns:
         frame = log.leave_out(frame, frame["__card"].is_null(), "no card id")
-    keys = [name for name in ("well", "case", "__card") if name in frame.columns]
+    keys: list[str] = [name for name in ("well", "case", "__card") if name in frame.columns]
     if "timestamp" in frame.columns and _time_is_the_cards(frame, keys):
         keys.append("timestamp")
     elif "timestamp" in frame.columns and "__card" not in keys:

@@ -9,14 +9,13 @@ from liftwatch.edge_runtime.rows import to_category, to_running
 from liftwatch.edge_runtime.spec import Kind
 from liftwatch.training.reading.numbers import Numbers, kind_of, parse_arrays
 from liftwatch.training.reading.options import ReadOptions
-from liftwatch.training.reading.sheet import ROW, Sheet, listed
+from liftwatch.training.reading.remarks import without_footers, without_headers
+from liftwatch.training.reading.sheet import ROW, Log, Sheet, listed
 from liftwatch.training.reading.times import Times, looks_dated
 
 WORD = "__word"  # a long file's value, where it is no number
 BAD_TIME = "__bad_time"
 _TEXTS = {"well", "case", "label", "running", "__tag", "__quality", "__card"}
-_FOOTER_ROWS = 8
-_SUMMARY = r"(?i)^(grand |sub)?(totals?|sum|average|mean|min(imum)?|max(imum)?|count):?$"
 
 
 def translate(cells: pl.Series, change: Any, dtype: Any = pl.Categorical) -> pl.Series:
@@ -71,23 +70,17 @@ class Converter:
         """Stripped cells under their fields' names, without the rows that are not data."""
         rows, *columns = (_stripped(cells) for cells in raw)
         self._place_strays(columns)
-        pairs = list(zip(self._names, self._sheet.header, columns, strict=True))
-        batch = pl.DataFrame({ROW: rows} | {name: cells for name, _, cells in pairs if name})
-        texts = [
-            (h.strip(), cells) for name, h, cells in pairs if name and cells.dtype == pl.String
-        ]
-        if not columns or batch.width == 1:
-            return batch.clear()
-        empty = batch.drop(ROW).select(pl.all_horizontal(pl.all().is_null())).to_series()
-        if len(texts) > 1:
-            again = (texts[0][1] == texts[0][0]) & (texts[1][1] == texts[1][0])
-            batch = self._log.leave_out(batch, again, "the header again")
-            empty = empty.filter(~again.fill_null(False))
-        batch = batch.filter(~empty)
-        return self._without_totals(batch) if texts else batch
+        named = zip(self._names, self._sheet.header, columns, strict=True)
+        kept = [(header.strip(), cells.alias(name)) for name, header, cells in named if name]
+        if not kept:
+            return raw.clear()
+        batch = pl.DataFrame([rows, *(cells for _, cells in kept)])
+        batch = without_headers(batch, [header for header, _ in kept], self._log)
+        batch = batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+        return without_footers(batch, ["well", *self._time_fields], self._log)
 
     def _place_strays(self, columns: list[pl.Series]) -> None:
-        """Dates are no input, but a lone column of them is the time. Nor is a nameless column."""
+        """Dates are no input, but a lone column of them is the time."""
         free = [i for i, name in enumerate(self._names) if name is not None and self._is_open(name)]
         dated = [i for i in free if looks_dated(columns[i])]
         for i in free:
@@ -95,37 +88,13 @@ class Converter:
             if dated == [i] and "timestamp" in set(self._time_fields) - set(self._names):
                 self._names[i] = "timestamp"
                 self._log.note(f"Column {header!r} is read as timestamp.")
-            elif i in dated or (not self._names[i] and columns[i].count()):
+            elif why := "it holds dates" if i in dated else _unusable(self._names[i], columns[i]):
                 self._names[i] = None
-                why = "it holds dates" if i in dated else "it has no name"
                 self._log.note(f"Column {header!r} is left out: {why}.")
 
     def _is_open(self, name: str) -> bool:
         placed = name in _TEXTS or name in self._time_fields or name.startswith("__")
         return not placed and name not in self._kinds
-
-    def _without_totals(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """In the last rows: a summary's word, or a lone remark, that the rows above never have."""
-        tail, above = batch.tail(_FOOTER_ROWS), batch.head(-_FOOTER_ROWS).tail(1000)
-        filled = tail.drop(ROW).select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-        lone = (filled == 1) & (batch.width > 3)
-        rows: set[int] = set()
-        for cells in tail.select(pl.col(pl.String)):
-            word = lone & ~cells.str.contains(r"^[-+.\d]")
-            summary, placed = (
-                cells.str.contains(_SUMMARY),
-                cells.name in ("well", *self._time_fields),
-            )
-            # In a category's column, "average" is a value; with no well, it is a summary.
-            if summary.any() and not placed and not self._is_numeric(batch[cells.name]):
-                summary &= tail["well"].is_null() if "well" in tail else filled < batch.width - 1
-            word |= summary
-            new = cells.is_unique() & ~cells.is_in(above[cells.name].implode())
-            rows.update(tail[ROW].filter(word & new))
-        return self._log.leave_out(batch, batch[ROW].is_in(rows), "a total or a footer")
-
-    def _is_numeric(self, cells: pl.Series) -> bool:
-        return (self._kinds.get(cells.name) or kind_of(cells)) == "number"
 
     def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         rows, typed = batch[ROW], {ROW: batch[ROW]}
@@ -137,7 +106,7 @@ class Converter:
                 self._numbers.survey(cells)
         for cells in filled:
             if cells.name in self._time_fields:
-                typed |= self._times(_with_clock(cells, batch))
+                typed |= self._times(_with_clock(cells, batch, self._log))
             elif cells.name == "__value":
                 numbers = self._numbers.parse(cells, rows)
                 words = cells.cast(pl.String).set(numbers.is_not_null(), None)
@@ -181,12 +150,26 @@ class Converter:
         return arrays
 
 
+def _unusable(name: str | None, cells: pl.Series) -> str:
+    dtype = cells.dtype
+    if not name:
+        return "it has no name" if cells.count() else ""
+    if isinstance(dtype, pl.List | pl.Array):
+        items = cells.drop_nulls().head(20).explode()
+        plain = not items.count() or (not items.dtype.is_nested() and kind_of(items) == "number")
+    elif isinstance(dtype, pl.Struct):
+        plain = "data" in dtype.to_schema()  # base64 samples
+    else:
+        plain = dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Null)
+    return "" if plain else "its cells are not numbers, text or lists of numbers"
+
+
 def _single(numbers: pl.Series) -> pl.Series:
     return numbers.fill_nan(None).cast(pl.Float32)
 
 
 def _stripped(cells: pl.Series) -> pl.Series:
-    if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Time | pl.Binary):
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Time):
         cells = cells.cast(pl.String)
     if cells.dtype != pl.String:
         return cells
@@ -195,11 +178,13 @@ def _stripped(cells: pl.Series) -> pl.Series:
     return cells.set(blank, None) if blank.any() else cells
 
 
-def _with_clock(dates: pl.Series, batch: pl.DataFrame) -> pl.Series:
+def _with_clock(dates: pl.Series, batch: pl.DataFrame, log: Log) -> pl.Series:
     """Join a `Date` column and a `Time` column. Excel gives each a blank half."""
     if "__clock" not in batch.columns:
         return dates
     clock = batch["__clock"].cast(pl.String).str.extract(r"(\d\d?:\d\d.*)")
+    odd = clock.is_null() & batch["__clock"].is_not_null()
+    log.tally("cell", "of time ignored: no time of day", batch[ROW].filter(odd))
     day = dates.cast(pl.String).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
     joined = (day + " " + clock).set(day.str.contains(":", literal=True), None)
     return joined.fill_null(dates.cast(pl.String)).alias(dates.name)

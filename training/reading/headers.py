@@ -61,6 +61,8 @@ ALIASES = {
 }
 KNOWN = frozenset(w for table in ALIASES.values() for ws in table.values() for w in ws.split())
 WELL_HEADERS = frozenset(_WELL.split())
+# pandas' names for an index, the reader's own working names, and what polars takes for a pattern.
+_NAMELESS = re.compile(r"Unnamed: \d+|__.*|\*|\^.*\$")
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
 
@@ -103,7 +105,7 @@ def assign(
     header: list[str], task: str, chosen: Mapping[str, str], fields: Collection[str], log: Log
 ) -> list[str | None]:
     """The field of each column; None for one that is left out."""
-    header = ["" if re.fullmatch(r"Unnamed: \d+", name) else tidy(name) for name in header]
+    header = ["" if _NAMELESS.fullmatch(name.strip()) else tidy(name) for name in header]
     _check(header, log)
     names: dict[str, str | None] = {}
     spelled = respell(chosen.values(), header)

@@ -1,6 +1,7 @@
 """Numbers and lists of numbers, as each country and historian writes them."""
 
 import json
+import re
 from typing import Any
 
 import polars as pl
@@ -21,6 +22,7 @@ NO_READING = frozenset(_STATUS_WORDS.split("|"))
 _POINT = r"^[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{3}){1,3})(?:\.\d*)?(?:[eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3}){1,3})(?:,\d*)?(?:[eE][+-]?\d+)?$"
 _LIST = r"^[\[{(].*[\]})]$|^(?:[-+]?[\d.]+(?:[eE][-+]?\d+)?[,;|\s]+){3}|^[\w+/]{64,}={0,2}$"
+_SHOWS_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 _SAMPLE = 2000  # cells of a batch that are enough to tell a column's kind and decimal mark
 
 
@@ -37,6 +39,7 @@ def _clean(cells: pl.Series) -> pl.Series:
         .str.replace(r"^\(([\d.,]+)\)$", "-$1")
         .str.replace(r"^([\d.,]+)-$", "-$1")
         .str.replace_all(r"[ '\u2019](\d{3})\b", "$1")
+        .str.replace(r" ?%$", "")
         .str.replace(r"(?i)^true$", "1")
         .str.replace(r"(?i)^false$", "0")
     )
@@ -60,6 +63,8 @@ def kind_of(cells: pl.Series) -> Kind | None:
     if cells.dtype != pl.String:
         return "array" if cells.dtype.is_nested() else "number"
     distinct = _sample(cells).unique()
+    if 2 * distinct.cast(pl.Float64, strict=False).count() > len(distinct) > 1:
+        return "number"  # The usual case, without the cost of compiling any pattern.
     distinct = distinct.filter(~distinct.str.to_lowercase().is_in(NO_READING))
     if distinct.is_empty():
         return None
@@ -79,8 +84,13 @@ class Numbers:
         self._marks: dict[str, Mark] = {}
 
     def survey(self, cells: pl.Series) -> None:
-        if cells.dtype == pl.String and cells.name not in self._marks:
-            self._learn(cells.name, *_readings(_sample(cells)))
+        if cells.dtype != pl.String or cells.name in self._marks:
+            return
+        sample = _sample(cells)
+        if any(_SHOWS_POINT.fullmatch(cell) for cell in sample.head(20)):
+            self._marks[cells.name] = "point"
+        elif sample.str.contains("[.,]").any():
+            self._learn(cells.name, *_readings(sample))
 
     def parse(self, cells: pl.Series, rows: pl.Series) -> pl.Series:
         """Float64, with null for a cell that is no number."""

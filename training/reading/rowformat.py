@@ -8,8 +8,9 @@ import polars as pl
 from liftwatch.edge_runtime.rows import RESERVED
 from liftwatch.edge_runtime.spec import Kind
 from liftwatch.training.reading import cards, headers, tags
-from liftwatch.training.reading.cells import BAD_TIME, Converter, as_running
+from liftwatch.training.reading.cells import BAD_TIME, Converter, as_running, translate
 from liftwatch.training.reading.options import DateOrder, ReadOptions
+from liftwatch.training.reading.quality import with_qualities_applied
 from liftwatch.training.reading.sheet import ROW, Log, Sheet, counted, listed
 from liftwatch.training.reading.zones import to_utc
 
@@ -19,6 +20,8 @@ _REQUIRED = {
     "vibration": ["waveform"],
     "events": ["well"],
 }
+# `None` is not among them: it may well mean no fault.
+_NO_LABEL = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "null", "-", "?"})
 _TIMES = {"events": ["start", "end", "date", "restart"]}
 # More unreadable times than this are a spelling that we do not know, not a damaged row or two.
 _STRAY_SHARE, _STRAY_ROWS = 0.05, 3
@@ -47,6 +50,8 @@ def to_rows(sheet: Sheet, task: str, options: ReadOptions, fields: Mapping[str, 
             )
     for name in [name for name in time_fields if name in frame.columns]:
         frame = _with_times(frame, name, needed=long or task == "scada", log=log)
+    if task in ("scada", "records"):
+        frame = with_qualities_applied(frame, inputs(frame), log)
     if long:
         frame = tags.wells_from_tags(frame, options.tag_pattern, log)
     elif "well" not in frame.columns and task in ("scada", "records"):
@@ -58,6 +63,7 @@ def to_rows(sheet: Sheet, task: str, options: ReadOptions, fields: Mapping[str, 
     for name in [name for name in time_fields if name in frame.columns]:
         frame = to_utc(frame, name, options.timezone, log)
     frame = _with_running(_widened(frame, chosen, log) if long else frame, log)
+    frame = _without_blank_labels(frame, log)
     frame = frame.drop(name for name in frame.columns if name.startswith("__"))
     return Part(frame, log, sheet.header, converter.times.order)
 
@@ -69,7 +75,7 @@ def inputs(frame: pl.DataFrame) -> list[str]:
 def _kinds(task: str, fields: Mapping[str, Kind]) -> dict[str, Kind]:
     """A card's curves are left open, as the file may hold one point a row."""
     if task == "dynacard":
-        rest = {name: kind for name, kind in fields.items() if kind != "array"}
+        rest: dict[str, Kind] = {name: kind for name, kind in fields.items() if kind != "array"}
         return rest | {"__point": "number", "rod_lengths": "array", "rod_diameters": "array"}
     return {**fields, "waveform": "array"} if task == "vibration" else dict(fields)
 
@@ -110,8 +116,17 @@ def _with_wells(frame: pl.DataFrame, given: str | None, sheet: Sheet) -> pl.Data
 def _widened(frame: pl.DataFrame, chosen: Mapping[str, str], log: Log) -> pl.DataFrame:
     """`--column` renames a long file's tags as it does a wide file's columns."""
     renamed = {headers.key(header): field for field, header in chosen.items()}
-    names = tags.translate(frame["__tag"], lambda tag: renamed.get(headers.key(tag), tag))
+    names = translate(frame["__tag"], lambda tag: renamed.get(headers.key(tag), tag))
     return tags.widen(frame.with_columns(names), log)
+
+
+def _without_blank_labels(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
+    if "label" not in frame.columns:
+        return frame
+    words = frame["label"]
+    blank = translate(words, lambda word: word.lower() in _NO_LABEL, pl.Boolean)
+    log.tally("label", "read as blank", frame[ROW].filter(blank), words.filter(blank))
+    return frame.with_columns(label=pl.when(~blank).then("label")) if blank.any() else frame
 
 
 def _with_running(frame: pl.DataFrame, log: Log) -> pl.DataFrame:

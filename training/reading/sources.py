@@ -62,7 +62,7 @@ def open_sheets(source: Any, options: ReadOptions) -> Iterator[list[Sheet]]:
             elif suffix in _WORKBOOKS:
                 yield _workbook_sheets(source, options.sheet, log)
             elif suffix in _JSON:
-                yield [_json_sheet(text_blocks(stream, options.encoding, log), log, source.stem)]
+                yield [_json_sheet(stream, options.encoding, log, source.stem)]
             else:
                 blocks = text_blocks(stream, options.encoding, log)
                 yield [delimited_sheet(blocks, log, source.stem)]
@@ -105,33 +105,40 @@ def _typed_sheet(frame: pl.DataFrame | pl.LazyFrame, log: Log, well: str) -> She
     lazy = frame.lazy()
     rows = lazy.select(pl.len()).collect().item()
     batches = (
-        lazy.slice(start, BATCH_ROWS).collect().with_row_index(ROW, start + 1)
+        lazy.slice(start, BATCH_ROWS).collect().pipe(_numbered, start + 1)
         for start in range(0, rows, BATCH_ROWS)
     )
     return Sheet(log, lazy.collect_schema().names(), batches, well)
 
 
-def _json_sheet(blocks: Iterator[str], log: Log, well: str) -> Sheet:
-    """Any line can bring a new key, so the header is known only at the end."""
-    frames, row = [], 1
-    for text in blocks:
-        if row == 1 and text.lstrip().startswith("["):
-            text += "".join(blocks)
-            frames.append(_as_text(_decode(text, row, log), log))
-        else:
-            frames.append(_json_lines(text, row, log))
-        row += text.count("\n")
-    header = list(dict.fromkeys(name for frame in frames for name in frame.columns))
-    return Sheet(log, header, _aligned(frames, header), well)
+def _numbered(batch: pl.DataFrame, row: int) -> pl.DataFrame:
+    """Columns go by position from here, so that no name of the user's can clash with ours."""
+    return pl.DataFrame({str(i): cells for i, cells in enumerate(batch)}).with_row_index(ROW, row)
 
 
-def _aligned(frames: list[pl.DataFrame], header: list[str]) -> Iterator[pl.DataFrame]:
+def _json_sheet(stream: IO[bytes], encoding: str, log: Log, well: str) -> Sheet:
+    """Any line can bring a new key. Reading twice finds them all without holding the file."""
+
+    def frames() -> Iterator[pl.DataFrame]:
+        stream.seek(0)
+        blocks, row = text_blocks(stream, encoding, log), 1
+        for text in blocks:
+            if row == 1 and text.lstrip().startswith("["):
+                yield _as_text(_decode(text + "".join(blocks), row, log), log)
+            else:
+                yield _json_lines(text, row, log)
+            row += text.count("\n")
+
+    header = list(dict.fromkeys(name for frame in frames() for name in frame.columns))
+    return Sheet(log, header, _aligned(frames(), header), well)
+
+
+def _aligned(frames: Iterator[pl.DataFrame], header: list[str]) -> Iterator[pl.DataFrame]:
     row = 1
-    while frames:
-        frame = frames.pop(0)
-        blank = pl.Series([None] * len(frame))
+    for frame in frames:
+        blank = pl.repeat(None, len(frame), eager=True)
         columns = {name: frame.get_column(name, default=blank) for name in header}
-        yield pl.DataFrame(columns).with_row_index(ROW, row)
+        yield _numbered(pl.DataFrame(columns), row)
         row += len(frame)
 
 

@@ -10,6 +10,7 @@ from liftwatch.edge_runtime.errors import InputError
 from liftwatch.training.reading.cells import WORD, as_text, translate
 from liftwatch.training.reading.headers import ALIASES, key, tidy
 from liftwatch.training.reading.numbers import NO_READING
+from liftwatch.training.reading.quality import without_poor
 from liftwatch.training.reading.sheet import MAX_COLUMNS, ROW, Log, listed
 
 MAX_CELLS = 400_000_000  # 1.6 GB of float32
@@ -88,7 +89,8 @@ def wells_from_headers(
 def widen(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
     """One row for each well and time. As on the gateway, the first of two values wins."""
     frame = log.leave_out(frame, frame["__tag"].is_null(), "no tag")
-    frame = _without_bad_quality(frame, log)
+    if "__quality" in frame.columns:
+        frame = without_poor(frame, "__quality", ["__value", WORD], log)
     keys = [name for name in ("well", "case", "timestamp") if name in frame.columns]
     codes = [pl.col(name).to_physical() for name in keys]
     order = frame.select(pl.arg_sort_by(codes, maintain_order=True))
@@ -123,20 +125,3 @@ def _spread(tag: str, values: pl.DataFrame, height: int, log: Log) -> pl.Series:
     places.scatter(values["at"], pl.int_range(len(values), dtype=pl.UInt32, eager=True))
     name = _STATES.get(key(tag), f"{tag} tag" if tag in ("well", "timestamp") else tag)
     return values["cell"].gather(places).alias(name)
-
-
-def _without_bad_quality(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
-    """Good is a word that says so, or OPC's 192 to 219. Other codes vary: the commonest is good."""
-    if "__quality" not in frame.columns:
-        return frame
-    quality = frame["__quality"]
-    codes = quality.drop_nulls().value_counts(sort=True)["__quality"].to_list()
-    form = r"good.*|ok|true|valid|(19[2-9]|2[01]\d)(\.0)?"
-    good = [code for code in codes if re.fullmatch(form, code, re.IGNORECASE)]
-    good = good or [code for code in codes[:1] if not re.match("(?i)bad|false", code)]
-    bad = translate(quality, lambda code: code not in good, pl.Boolean).fill_null(False)
-    log.tally(
-        "value", "of poor quality read as missing", frame[ROW].filter(bad), quality.filter(bad)
-    )
-    masked = pl.when(~bad).then(pl.col("__value", WORD)).name.keep()
-    return frame.with_columns(masked).drop("__quality")
