@@ -161,7 +161,7 @@ def figures(scores):
 def real(frame):
     """Seconds are CPU time for all that `train` does: five folds, the final fit and the export."""
     trials = [(model, {}) for model in MODELS]
-    trials += [("student", {"teacher": "epci"}), ("pcfe", {"shortcut": False})]
+    trials += [("pcfe", {"shortcut": False})]
 
     def rows():
         examples, began = examples_of(frame), time.process_time()

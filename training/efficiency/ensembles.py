@@ -114,10 +114,19 @@ def _team(
         weights.append(nn.functional.pad(shares, (0, len(bases) - len(pair))))
         if "tspe" not in shop.without:
             blend = shares.numpy() @ np.stack(pair)
-            cascade = shop.learner("tspe", rows, blend, context.child("cascade"))
+            cascade = _cascade(shop, rows, blend, context.child("cascade"))
     if "edea" in strategies:
         weights.append(dea_weights([r2(found, rows.y) for found in estimates.values()]))
     return Team(list(bases.values()), torch.stack(weights), cascade)
+
+
+def _cascade(shop: Workshop, rows: Rows, blend: Array, context: Context) -> Learner:
+    """What the blend leaves is mostly noise, so held-out wells decide how far TSPE may move it."""
+    kept, held = splits.hold_out(rows.groups, 0.25, context.rng())
+    cascade = shop.learner("tspe", rows.take(kept), blend[kept], context)
+    corrected = cascade.medians(rows.take(held), blend[held])[-1]
+    cascade.trust = float(convex_weights(corrected, blend[held], rows.y[held])[0])
+    return cascade
 
 
 def fit_strategy(name: str, data: Dataset, options: sizes.FusionOptions, context: Context) -> Part:

@@ -81,4 +81,4 @@ def _filler(z: Array, owner: Array) -> Array:
         own, rest = owner == field, owner != field
         solved = np.linalg.solve(shrunk[np.ix_(rest, rest)], covariance[np.ix_(rest, own)])
         filler[np.ix_(rest, own)] = solved
-    return filler
+    return np.asarray(filler)

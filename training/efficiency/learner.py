@@ -40,13 +40,16 @@ class Rows:
 
 
 class Learner(nn.Module):
-    """Keeps the target's unit out of the network, and blends its heads."""
+    """Keeps the target's unit out of the network, and blends its heads.
+
+    `trust` is the share of the network's correction to the prior that is applied.
+    """
 
     blend: Tensor
 
     def __init__(self, body: nn.Module, heads: int, y: Array, prior: Array) -> None:
         super().__init__()
-        self.body = body
+        self.body, self.trust = body, 1.0
         self.centre, self.range = float(y.mean()), float(y.std()) or 1.0
         self.unit = float(np.abs(y - prior).mean()) + 1e-9
         self.register_buffer("blend", torch.eye(heads)[-1])
@@ -57,7 +60,16 @@ class Learner(nn.Module):
         return found
 
     def forward(self, z: Tensor, gaps: Tensor, prior: Tensor) -> Tensor:
-        return (self.heads(z, gaps, prior) * self.blend[:, None]).sum(1)
+        answer = (self.heads(z, gaps, prior) * self.blend[:, None]).sum(1)
+        if self.trust == 1:
+            return answer
+        return answer + (self.trust - 1) * (answer[:, 1:2] - prior)
+
+    def medians(self, rows: Rows, prior: Array) -> Array:
+        """[heads, rows]"""
+        with torch.inference_mode():
+            inputs = (torch.tensor(array) for array in (rows.z, rows.gaps, prior[:, None]))
+            return self.heads(*inputs)[:, :, 1].T.numpy()
 
     def learn(self, rows: Rows, prior: Array, schedule: Schedule, context: Context) -> None:
         """By the pinball loss of every head. `rows.y` may instead hold a teacher's quantiles."""
@@ -147,9 +159,7 @@ def _weigh_heads(
     """Train without some wells, and solve the heads' weights on those."""
     kept, held = hold_out(rows.groups, 0.15, context.rng())
     learner.learn(rows.take(kept), prior[kept], schedule, context)
-    with torch.inference_mode():
-        inputs = (torch.tensor(array[held]) for array in (rows.z, rows.gaps, prior[:, None]))
-        first, second = learner.heads(*inputs)[:, :, 1].T.numpy()
+    first, second = learner.medians(rows.take(held), prior[held])
     learner.blend = convex_weights(first, second, rows.y[held])
 
 

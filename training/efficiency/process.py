@@ -63,7 +63,8 @@ class Kernel(nn.Module):
         curved, straight = (z * scale for scale in self.scales())
         height, noise, offset = self.variances()
         shared = height * _bumps(curved, curved) + straight @ straight.T + 1
-        return shared + noise * torch.eye(len(z)) + offset * (wells[:, None] == wells)
+        private: Tensor = noise * torch.eye(len(z)) + offset * (wells[:, None] == wells)
+        return private.add(shared)
 
 
 def _bumps(a: Tensor, b: Tensor) -> Tensor:
@@ -101,7 +102,8 @@ class Process(nn.Module):
         least, gain, most = self.variances
         variance = torch.minimum(least + gain * unexpressed.abs(), most)
         reach = variance.sqrt()[:, None] * torch.tensor([-_Z90, 0, _Z90], dtype=torch.float64)
-        return (estimate[:, None] + reach).float()
+        answer: Tensor = estimate[:, None] + reach
+        return answer.float()
 
 
 def fit(data: Dataset, options: ProcessOptions, context: Context) -> Part:

@@ -70,7 +70,8 @@ _PAPER_EPOCHS_AND_BATCH = {
     "tspe": (80, 128),
     "meta": (500, 64),
 }
-_EDGE_EPOCHS, _EDGE_EPOCH_ROWS = 20, 8192
+_EDGE_EPOCHS = 12
+_EDGE_EPOCH_ROWS = (512, 8192)  # enough steps for a small table, bounded time for a large one
 
 
 def ablations(*models: str) -> set[str]:
@@ -84,5 +85,5 @@ def schedule(model: str, rows: int, options: FusionOptions, size: Size) -> Sched
     if size == "paper":
         epochs, batch = _PAPER_EPOCHS_AND_BATCH[model]
         return Schedule(options.epochs or epochs, batch, 1e-3, decay=0)
-    epochs = options.epochs or _EDGE_EPOCHS
-    return Schedule(epochs, 128, 6e-3, decay=0.1, per_epoch=min(rows, _EDGE_EPOCH_ROWS))
+    drawn = min(max(rows, _EDGE_EPOCH_ROWS[0]), _EDGE_EPOCH_ROWS[1])
+    return Schedule(options.epochs or _EDGE_EPOCHS, 128, 6e-3, decay=0.1, per_epoch=drawn)

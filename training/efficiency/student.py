@@ -78,4 +78,4 @@ def _lessons(data: Dataset, count: int, rng: np.random.Generator) -> Array:
     step = rng.random((count, 1), np.float32) ** 3 / 2
     tensors = {"features": near + step * np.nan_to_num(far - near)}
     mask(data.spec, tensors, rng, 0.15)
-    return tensors["features"]
+    return np.asarray(tensors["features"])
