@@ -153,7 +153,7 @@ def _settle(field: str, rivals: list[str], names: dict[str, str | None], log: Lo
     if rivals and field not in names.values():
         first = rivals.pop(0)
         names[first] = field
-        if first != field:
+        if key(first) != key(field):
             log.note(f"Column {first!r} is read as {field.lstrip('_')}.")
     dated = any("date" in key(name) for name, f in names.items() if f == field)
     for name in rivals:
