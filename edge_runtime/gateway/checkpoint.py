@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from liftwatch.edge_runtime.gateway.core import Core, Site, Well
+from liftwatch.edge_runtime.gateway.core import Core, Site
 from liftwatch.edge_runtime.gateway.duty import Duty, Trial
+from liftwatch.edge_runtime.gateway.roster import Well
 from liftwatch.edge_runtime.gateway.runner import Drift, Runner
 from liftwatch.edge_runtime.gateway.watch import Watch
 from liftwatch.edge_runtime.packing import pack, unpack
@@ -36,13 +37,13 @@ def spaces(core: Core) -> set[str]:
 
 def changes(core: Core) -> Iterator[Change]:
     yield "core", "site", pack(core.site)
-    for name in core.changed:
+    for name in core.roster.changed:
         yield "well", name, pack(core.wells[name])
     for duty in core.duties:
         yield _drift(duty), "", pack(duty.live.drift)
         yield _trial(duty), "", pack(duty.trial)
         runners = {_window(duty, runner): runner for runner in reversed(duty.runners())}
-        for name in core.changed:
+        for name in core.roster.changed:
             serves = duty.terms(name).serves
             for space, runner in runners.items():
                 yield space, name, runner.snapshot(name) if serves else None
@@ -55,7 +56,7 @@ def restore(core: Core, load: Load, history: Callable[[str], Iterable[Row]]) -> 
     for _, data in load("core"):
         core.site = unpack(data, Site)
     wells = [(name, unpack(data, Well)) for name, data in load("well")]
-    core.wells = dict(sorted(wells, key=lambda pair: pair[1].serial))
+    core.wells.update(sorted(wells, key=lambda pair: pair[1].serial))
     for duty in core.duties:
         for _, data in load(_drift(duty)):
             duty.live.drift = unpack(data, Drift)
@@ -70,4 +71,4 @@ def restore(core: Core, load: Load, history: Callable[[str], Iterable[Row]]) -> 
                     served.remove(name)
             for name in served if runner.needs_history else ():
                 runner.refill(core.with_running(name, history(name)), duty.terms(name).fixed)
-                core.changed.add(name)
+                core.roster.changed.add(name)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +13,7 @@ from liftwatch.edge_runtime.diagnosis import Diagnosis
 from liftwatch.edge_runtime.durations import parse_duration
 from liftwatch.edge_runtime.gateway.alarms import Alarm
 from liftwatch.edge_runtime.gateway.duty import PLAIN, Duty, Lineup
+from liftwatch.edge_runtime.gateway.roster import Roster
 from liftwatch.edge_runtime.gateway.settings import Settings
 from liftwatch.edge_runtime.gateway.status import LinkNotice, Notice
 from liftwatch.edge_runtime.gateway.watch import EVERYTHING
@@ -21,7 +22,6 @@ from liftwatch.edge_runtime.rows import Row, to_number
 from liftwatch.edge_runtime.sampler import Sample
 
 Batch = dict[str, list[Row]]  # by well, in order of arrival
-_SETTLED_ROWS = 3
 _SILENT_STEPS = 3
 _encode = msgspec.json.Encoder().encode
 
@@ -33,22 +33,9 @@ class Message(NamedTuple):
     content: Diagnosis | Alarm | Notice | LinkNotice
 
 
-class Well(msgspec.Struct, array_like=True):
-    serial: int  # in order of first appearance
-    rows: int = 0
-    times: list[int] = []  # of the last three rows
-    silent: bool = False
-    notice: Notice | None = None
-
-    def clock(self) -> int:
-        """The well's present, which one wrong date does not move."""
-        return sorted(self.times)[(len(self.times) - 1) // 2] if self.times else 0
-
-
 class Site(msgspec.Struct):
     """The state that belongs to no one well."""
 
-    serial: int = 0
     lost: bool = False
     amnesia: bool = False  # whether the broker may retain alarms that a lost state file raised
 
@@ -65,13 +52,9 @@ class Core:
         lateness, output = parse_duration(settings.lateness), settings.output
         self._heartbeat = parse_duration(output.heartbeat) if output.changes_only else None
         self.duties = [Duty(name, lineup, settings, lateness) for name in lineup.models]
-        self.bytes_a_well = sum(r.bytes_a_well for duty in self.duties for r in duty.runners())
-        fitting = settings.limits.window_bytes // max(self.bytes_a_well, 1)
-        self.capacity = max(1, min(settings.limits.wells, fitting))
-        self.site = Site()
-        self.wells: dict[str, Well] = {}
-        self.changed: set[str] = set()  # wells touched since the last checkpoint
-        self.forgotten: set[str] = set()
+        window_bytes = sum(r.bytes_a_well for duty in self.duties for r in duty.runners())
+        self.roster, self.site = Roster(settings.limits, window_bytes, self._forget), Site()
+        self.wells = self.roster.wells
 
     def feed(self, batch: Batch, now: int) -> list[Message]:
         """`now`, in epoch milliseconds, paces heartbeats for rows that have no time."""
@@ -91,7 +74,7 @@ class Core:
         out = []
         for name in wells:
             self.wells[name].silent = True
-            self.changed.add(name)
+            self.roster.changed.add(name)
             out += self._notify(name)
         return out
 
@@ -101,6 +84,8 @@ class Core:
 
     def patience(self, name: str) -> float:
         """Seconds after which a well is silent. One that reports seldom gets a few of its steps."""
+        if self.duties and not any(duty.terms(name).serves for duty in self.duties):
+            return math.inf  # It is another gateway's to report.
         given = parse_duration(self._table.get(name, PLAIN).silence or self._settings.silence)
         steps = [abs(b - a) for a, b in itertools.pairwise(self.wells[name].times)]
         step = min(steps) if len(steps) > 1 else 0
@@ -120,9 +105,9 @@ class Core:
             for role, runner in zip(("model", "shadow"), duty.runners(), strict=False)
             if runner.failure
         }
-        if len(self.wells) >= self.capacity:
+        if not self.roster.has_room():
             found["wells"] = (
-                f"it is full at {self.capacity:,} wells: look for stray names, or raise "
+                f"it is full at {len(self.wells):,} wells: look for stray names, or raise "
                 "limits.wells and limits.window_bytes"
             )
         return found
@@ -137,36 +122,16 @@ class Core:
                     row.values["running"] = reading > rule.above
             yield row
 
-    def admit(self, name: str, busy: Container[str] = ()) -> Well | None:
-        """At the limit, a stray name or a silent well makes room. A working well never does."""
-        if len(self.wells) >= self.capacity:
-            strays = (n for n, well in self.wells.items() if well.rows < _SETTLED_ROWS)
-            spare = itertools.chain(strays, (n for n, well in self.wells.items() if well.silent))
-            if (leaving := next((n for n in spare if n not in busy), None)) is None:
-                return None
-            self._forget(leaving)
-        self.site.serial += 1
-        self.changed.add(name)
-        return self.wells.setdefault(name, Well(self.site.serial))
-
     def _forget(self, name: str) -> None:
-        del self.wells[name]
         for duty in self.duties:
             duty.forget(name)
-        self.forgotten.add(name)
-        self.changed.discard(name)
         self._counters["wells_dropped"] += 1
 
     def _take(self, name: str, batch: Batch, out: list[Message]) -> bool:
         rows = batch[name]
-        if (well := self.wells.get(name) or self.admit(name, batch)) is None:
+        if (well := self.roster.take(name, rows, batch)) is None:
             self._counters["rows_dropped"] += len(rows)
             return False
-        self.changed.add(name)
-        well.rows += len(rows)
-        for row in rows[-3:]:
-            if row.timestamp is not None:
-                well.times = [*well.times[-2:], row.timestamp]
         if self._settings.running or name in self._table:
             rows[:] = self.with_running(name, rows)
         if well.silent or (self.site.amnesia and not well.notice):

@@ -29,7 +29,7 @@ from liftwatch.edge_runtime.rows import Row
 
 # A checkpoint is due when the journal would take this long to replay, or holds this much. A large
 # site's journal may grow to a share of its windows, since a checkpoint writes them all again.
-_REPLAY_SECONDS, _JOURNAL_BYTES, _JOURNAL_SHARE = 2.0, 2**22, 0.2
+_REPLAY_SECONDS, _JOURNAL_BYTES, _JOURNAL_SHARE = 2.0, 2**22, 0.05
 # More than any broker keeps in flight by default: Mosquitto 20, EMQX 32, AWS IoT 100.
 _RECEIPTS = 4096
 _WINDOWS_KEPT = 1.5  # the open window, and the last closed one, which backfill may reopen
@@ -66,7 +66,7 @@ class Ledger:
     def _start(self, lineup: Lineup, replayed: Callable[[list[Message]], object]) -> None:
         self.core = Core(self._settings, lineup, self.counters)
         checkpoint.restore(self.core, self.store.load, self._history.rows)
-        self.checkpoint_due = bool(self.core.changed)
+        self.checkpoint_due = bool(self.core.roster.changed)
         self._receipts.clear()
         saved = dict(self.store.load("ledger"))
         if "entry" in saved:
@@ -120,7 +120,7 @@ class Ledger:
         return messages
 
     def _journal_is_long(self) -> bool:
-        windows = len(self.core.changed) * self.core.bytes_a_well
+        windows = len(self.core.roster.changed) * self.core.roster.window_bytes
         return self._bytes > max(_JOURNAL_BYTES, _JOURNAL_SHARE * windows)
 
     def keep(self, changes: Iterable[Change]) -> None:
@@ -146,7 +146,8 @@ class Ledger:
         self._entry, self._others = _Entry(), {}
         if full:
             self._history.clear()
-            self.core.changed, self.core.forgotten = set(), set()
+            self.core.roster.changed.clear()
+            self.core.roster.forgotten.clear()
             self.checkpoint_due, self._seconds, self._bytes = False, 0.0, 0.0
         else:  # Refused messages add no rows, yet they too lengthen the journal.
             self._bytes += 0 if entry.feeds else len(data)
@@ -166,7 +167,7 @@ class Ledger:
         for space in spaces:
             if space.startswith(checkpoint.PER_MODEL) and space not in in_use:
                 store.drop_space(space)
-        for name in core.forgotten:
+        for name in core.roster.forgotten:
             store.drop_well(name, [s for s in spaces if s.startswith(checkpoint.PER_WELL)])
             self._history.forget(name)
         store.save(checkpoint.changes(core))
@@ -180,7 +181,7 @@ class Ledger:
     def seed(self, rows: Iterable[Row]) -> None:
         """Put `rows` before the history. Call it between a checkpoint and `start`."""
         core = self.core
-        admitted = (row for row in rows if row.well in core.wells or core.admit(row.well))
+        admitted = (row for row in rows if core.roster.take(row.well, [row], [row.well]))
         windows = [s for s in checkpoint.spaces(core) if s.startswith("window/")]
         with self.store.transaction():
             wells = self._history.seed(admitted)

@@ -35,6 +35,8 @@ class Reporter:
         self.latest = status
         for link in links:
             epoch, when, sent = self._sent.get(link, (0, 0.0, status))
+            if epoch != link.epoch and not link.subscribed:
+                continue  # A connection's first status should not be a passing "offline".
             due = now - when >= self._every and (self._metered or status != sent)
             if (due or epoch != link.epoch or _headline(status) != _headline(sent)) and (
                 link.online and link.unsent < _MOST_UNSENT

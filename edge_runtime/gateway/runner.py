@@ -46,8 +46,8 @@ class Runner:
         period, window, stride = (given.get(key, 0) for key in _GRID)
         self.window: int = window * period  # milliseconds; 0 where each row is diagnosed alone
         self.needs_history = bool(window or model.spec.own_baseline)
-        # Four bytes a reading, for a window and the stride by which it overruns.
-        self.bytes_a_well: int = 4 * (window + stride) * (len(model.spec.fields) + 1)
+        # Four bytes a reading, for the open window and the one that backfill may reopen.
+        self.bytes_a_well: int = 4 * (2 * window + stride) * (len(model.spec.fields) + 1)
         width = len(model.reference.centre)
         self._drift = Drift(np.zeros(width), np.zeros(width))
         self._features: list[Array] = []

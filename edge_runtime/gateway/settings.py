@@ -141,8 +141,8 @@ class Limits(protocols.Limits, frozen=True):
     outbox_bytes: Count = 256 * 2**20
     # Three days of 1,000 wells that send six channels every ten seconds, compressed.
     history_bytes: Count = 2**30
-    # The 48-hour, six-channel windows of 2,000 wells. It lowers `wells` for larger models.
-    window_bytes: Count = 200 * 2**20
+    # The 48-hour, six-channel windows of 1,450 wells. It lowers `wells` for larger models.
+    window_bytes: Count = 256 * 2**20
 
 
 class Metrics(_Table):

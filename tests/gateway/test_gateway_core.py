@@ -234,6 +234,14 @@ def test_stray_names_never_displace_a_working_well():
     assert "full" in running.problems()["wells"]
 
 
+def test_windows_stay_within_their_memory_however_many_cases_come():
+    (row,), each = rig.rows("pcp", 1, wells=1), core("pcp").roster.window_bytes
+    running = core("pcp", limits={"window_bytes": 20 * each})
+    for well in "ABC":
+        running.feed({well: [Row(well, row.timestamp, row.values, str(n)) for n in range(50)]}, 0)
+    assert list(running.wells) == ["A", "B"]
+
+
 def test_a_well_has_its_own_models_fixed_values_and_running_rule():
     values = rig.rows("esp", 1)[0].values
     wells = {
