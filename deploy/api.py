@@ -74,7 +74,14 @@ def table_for(model: Model, source: Source, reading: ReadOptions | None = None) 
     """Read rows for a model. Columns may be absent, as sensors are, but not all of them."""
     manifest = model.manifest
     classes = [manifest.healthy or "normal", *manifest.classes]
-    return read(source, manifest.task, reading, fields=model.spec.fields, classes=classes)
+    return read(
+        source,
+        manifest.task,
+        reading,
+        fields=model.spec.fields,
+        classes=classes,
+        target=manifest.target,
+    )
 
 
 def diagnose(

@@ -9,7 +9,7 @@ from liftwatch.edge_runtime.diagnosis import Diagnosis
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.model import Model
 from liftwatch.edge_runtime.sampler import Sample
-from liftwatch.training.examples import truth_column
+from liftwatch.training.examples import ABNORMAL, truth_column
 from liftwatch.training.outcomes import SAMPLE_COLUMNS, Outcomes
 from liftwatch.training.rows import samples_of
 
@@ -40,6 +40,9 @@ def outcomes_of(
 ) -> Outcomes:
     manifest = model.manifest
     truths = truth_column(frame, manifest.target)
+    if not manifest.validation.get("labelled", True):  # It knows every fault by one name.
+        faults = set(truths.drop_nulls().unique()) - {manifest.healthy}
+        truths = truths.replace(dict.fromkeys(faults, ABNORMAL))
     blank = [np.nan] * (len(manifest.classes) or 3)
     records, answers = [], []
     for row, sample, found in diagnoses_of(model, frame, progress):

@@ -70,7 +70,8 @@ def _rate_below(found: AlarmScores) -> float:
 
 def _note(found: AlarmScores, threshold: float, budget: float) -> str:
     months, bound = found.healthy_months, _rate_below(found)
-    seen = f"an alarm at {threshold:g} gave {found.false_alarms} false alarms in {months:.3g} well-months"
+    seen = f"an alarm at {threshold:g} gave {found.false_alarms} false alarms"
+    seen += f" in {months:.3g} healthy well-months"
     if len(found.events):
         seen += f" and caught {len(found.caught)} of {len(found.events)} events"
     goal = f"the budget of one in {1 / budget:.3g}"

@@ -35,14 +35,17 @@ def run_job(
     settings = _settings(task, earlier, given)
     known = earlier.bundle.manifest if earlier else None
     classes = [settings.healthy, *(known.classes if known else [])]
-    table = read(source, task, reading, fields=known and known.spec().fields, classes=classes)
+    fields = known.spec().fields if known else None
+    column = settings.target if load_task(task).estimates else None
+    table = read(source, task, reading, fields=fields, classes=classes, target=column)
     note(table.notes)  # They explain most failures, so they come first.
     frame = table.frame
     if earlier:
-        frame = joined(earlier.rows.collect(), frame, earlier.bundle.manifest.target or "label")
+        frame = joined(earlier.rows.collect(), frame, column or "label")
 
     def target(spec: Spec) -> pl.DataFrame:
-        return read(Path(str(settings.adapt_to)), task, reading, fields=spec.fields).frame
+        unlabelled = msgspec.structs.replace(reading or ReadOptions(), labels=None, lead=None)
+        return read(Path(str(settings.adapt_to)), task, unlabelled, fields=spec.fields).frame
 
     run = Trainer(task, frame, settings, folder, show, target if settings.adapt_to else None).run()
     note(run.summary.notes)

@@ -85,7 +85,7 @@ class Relative(Spec, kw_only=True):
 
     def features(self) -> list[Feature]:
         own = self.inner.features()
-        kinds = ("from its baseline", "in baseline deviations")
+        kinds = ("from its baseline", "relative to its baseline")
         return own + [Feature(f"{name} {kind}", source) for kind in kinds for name, source in own]
 
     def regions(self) -> dict[str, Region]:
@@ -111,9 +111,9 @@ class Relative(Spec, kw_only=True):
         x = ready.tensors["features"]
         centre, spread = np.full((2, self._width), np.nan) if summary is None else summary
         gap = x - centre
-        # A feature that held still in the baseline is measured against 1% of its size.
-        steps = gap / (spread + 0.01 * (np.abs(centre) + np.abs(gap)) + 1e-30)
-        ready.tensors["features"] = np.hstack([x, gap, steps]).astype(np.float32)
+        # The other terms keep the ratio tame where a feature's usual value is near zero.
+        ratio = gap / (np.abs(centre) + spread + 0.01 * np.abs(gap) + 1e-30)
+        ready.tensors["features"] = np.hstack([x, gap, ratio]).astype(np.float32)
         return ready
 
     def sampler(self, wanted: Collection[str] = (), lateness: int = 0) -> Sampler:

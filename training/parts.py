@@ -77,6 +77,14 @@ class Blend:
 
 
 @dataclass
+class Columns:
+    index: Array
+
+    def __call__(self, x: Array) -> Array:
+        return x[:, self.index]
+
+
+@dataclass
 class Impute:
     """Replace NaN, column by column."""
 

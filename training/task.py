@@ -84,7 +84,7 @@ class Task:
     options: type[Options] = Options  # those that `plan` reads with `options_for`
     estimates: bool = False  # whether the answer is a number
     wells: int = 24  # how many `liftwatch simulate` makes by default
-    unlabelled: Recipe | None = None  # what is trained when no row is labelled as a fault
+    unlabelled: Recipe | None = None  # for data with no fault labels, in place of plain `usual()`
 
 
 def load_task(name: str) -> Task:

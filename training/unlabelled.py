@@ -7,6 +7,7 @@ import polars as pl
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.training.calibration import Calibration
+from liftwatch.training.models.usual import usual
 from liftwatch.training.outcomes import Outcomes
 from liftwatch.training.parts import Chain
 from liftwatch.training.settings import Settings
@@ -24,7 +25,7 @@ CALIBRATION = Calibration(Chain(), np.full(2, np.inf), margin=0.3)
 def is_needed(task: Task, frame: pl.DataFrame, settings: Settings) -> bool:
     labels = frame["label"].drop_nulls().unique() if "label" in frame else []
     healthy_only = all(label.casefold() == settings.healthy.casefold() for label in labels)
-    return task.unlabelled is not None and healthy_only
+    return not task.estimates and healthy_only
 
 
 def prepared(
@@ -35,8 +36,7 @@ def prepared(
             f"--model {settings.model} needs rows labelled as faults, and there are none; name "
             "their column with --column label=HEADER, or leave --model out to learn what is usual"
         )
-    assert task.unlabelled
-    return frame.with_columns(label=pl.lit(settings.healthy)), {"usual": task.unlabelled}
+    return frame.with_columns(label=pl.lit(settings.healthy)), {"usual": task.unlabelled or usual()}
 
 
 def scores(outcomes: Outcomes) -> dict[str, Any]:

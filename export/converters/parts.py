@@ -38,6 +38,11 @@ def _blend(part: parts.Blend, x: Any, g: Builder) -> str:
 
 
 @convert.register
+def _columns(part: parts.Columns, x: str, g: Builder) -> str:
+    return g.op("Gather", x, part.index.astype(np.int64), axis=1)
+
+
+@convert.register
 def _impute(part: parts.Impute, x: str, g: Builder) -> str:
     return g.op("Where", g.op("IsNaN", x), part.fill.astype(np.float32), x)
 

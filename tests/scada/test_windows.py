@@ -131,7 +131,7 @@ def test_backfill_of_a_long_outage_gives_every_window():
 
 def test_a_stop_is_held_until_the_pump_is_said_to_run():
     found = feed(
-        [*rows(1, 23), row(23, running=False), *rows(24, 62), row(62, running=True)] + rows(63, 81)
+        [*rows(1, 23), row(23, running=False), *rows(24, 62), row(62, running=True), *rows(63, 81)]
     )
     assert [s.status for s in found] == ["ok", *["stopped"] * 8, *["bad_data"] * 2, "ok", "ok"]
 

@@ -1,10 +1,14 @@
 """With no labels: learn what is usual, and answer how far an input is from it.
 
-Two anomaly scores are mixed. An isolation forest finds rare combinations but levels off outside
-the training range; the distance from the centre keeps growing, so a large change is never missed.
+An input is abnormal if any of three views finds it so:
+
+- an isolation forest finds rare combinations, but levels off outside the training range;
+- the distance from the centre keeps growing, so that a large change is never missed;
+- features that usually move together may part. That tells a fault from a change of setpoint.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,51 +17,105 @@ from liftwatch.edge_runtime.rows import Array
 from liftwatch.training.anomaly.autoencoder import Autoencoder
 from liftwatch.training.anomaly.isolation import fit_isolation
 from liftwatch.training.dataset import Dataset
-from liftwatch.training.parts import Affine, Chain, Concat, Part, Pick, Softmax, standardiser
+from liftwatch.training.parts import (
+    Affine,
+    Blend,
+    Chain,
+    Columns,
+    Concat,
+    Part,
+    Pick,
+    Scale,
+    Softmax,
+    robust_statistics,
+    standardiser,
+)
 from liftwatch.training.task import Context, Options, Recipe
 
 Watched = Callable[[str], bool]  # takes a feature's name
-_POINTS, _TREES = 2048, 100
-_DEVIATIONS = 3  # above the median score, where `abnormal` begins
-_LEAST_ABNORMAL = 0.03  # of the training data, however heavy the scores' tail
+_ROWS, _POINTS, _TREES = 8192, 2048, 100
+_FEWEST = 30  # rows in each half of the wells, for one half to judge the other
+_TOGETHER, _MOST_PAIRS = 0.8, 64  # the least correlation of a pair that is watched
 
 
-def usual(
-    isolation_share: float = 0.25,
-    isolated: Watched = lambda name: "baseline" not in name,
-    distant: Watched = lambda name: True,
-) -> Recipe:
-    """`isolated` and `distant` choose the features that each score sees."""
-    return Recipe(partial(fit, isolation_share, isolated, distant), labelled=False)
+@dataclass(frozen=True)
+class View:
+    """A kind of score, the features it sees, and the deviations at which abnormal begins."""
+
+    make: Callable[[Array], Part | None]
+    sees: Watched
+    edge: float
 
 
-def fit(
-    share: float,
-    isolated: Watched,
-    distant: Watched,
-    data: Dataset,
-    _options: Options,
-    context: Context,
-) -> Part:
-    space = standardiser(data.features)
-    z = space(data.features[context.rng().permutation(len(data))[: 4 * _POINTS]])
+def usual(*views: View) -> Recipe:
+    """The default views suit features that mean much the same on every well."""
+    views = views or (
+        View(isolation, lambda name: "baseline" not in name, 4),
+        View(distance, lambda name: True, 2),
+        View(parting, lambda name: name.endswith("relative to its baseline"), 4),
+    )
+    return Recipe(partial(fit, views), labelled=False)
+
+
+def fit(views: tuple[View, ...], data: Dataset, _options: Options, context: Context) -> Part:
+    rows = np.sort(context.rng().permutation(len(data))[:_ROWS])
+    x, halves = data.features[rows], np.unique(data.groups[rows], return_inverse=True)[1] % 2 > 0
     names = [feature.name for feature in data.spec.features()]
-    first, second = (np.eye(len(names))[:, [*map(pick, names)]] for pick in (isolated, distant))
-    forest = fit_isolation(Affine(first)(z[:_POINTS]), (_TREES,), context.seed)
-    width = second.shape[1]
-    from_centre = Autoencoder([(np.zeros((width, width)), np.zeros(width))])
-    scores = Concat(Chain(Affine(first), forest), Chain(Affine(second), from_centre))
-    found = scores(z).astype(np.float64)
-    weights = np.array([share, 1 - share]) / np.maximum(found.std(0), 1e-3)
+    logits = []
+    for view in views:
+        columns = Columns(np.flatnonzero([view.sees(name) for name in names]))
+        if score := view.make(columns(x)):
+            scores = _held_out(view, score, columns(x), halves)
+            logits.append(Chain(columns, score, _logit(scores, view.edge)))
+    # Each view is a class beside a healthy one of logit 0; then the views' classes are summed.
     abnormal = np.array([name != data.healthy for name in data.classes], float)
-    edge, deviation = _edge(found @ weights)
-    logits = Affine(np.outer(weights, abnormal) / deviation, -edge * abnormal / deviation)
-    return Chain(Pick(), space, scores, logits, Softmax())
+    summing = np.vstack([1 - abnormal, *[abnormal] * len(logits)])
+    with_healthy = Affine(np.eye(len(logits) + 1)[1:])
+    return Chain(Pick(), Concat(*logits), with_healthy, Softmax(), Affine(summing))
 
 
-def _edge(scores: Array) -> tuple[float, float]:
-    """Robustly, because unlabelled history holds faults too."""
-    median = np.median(scores)
-    deviation = max(1.4826 * float(np.median(np.abs(scores - median))), 0.1)
-    edge = min(median + _DEVIATIONS * deviation, np.quantile(scores, 1 - _LEAST_ABNORMAL))
-    return float(max(edge, median + deviation)), deviation
+def _held_out(view: View, whole: Part, x: Array, halves: Array) -> Array:
+    """Scores as new wells would get them: to a model, the wells that it has seen look usual."""
+    scores: Array = whole(x)
+    if min(halves.sum(), (~halves).sum()) >= _FEWEST:
+        for half in (halves, ~halves):
+            scores[half] = (view.make(x[~half]) or whole)(x[half])
+    return scores
+
+
+def _logit(scores: Array, edge: float) -> Part:
+    """The median and the deviation are robust, because unlabelled history holds faults too."""
+    (median,), (deviation,) = robust_statistics(scores)
+    return Scale(1 / deviation, -median / deviation - edge)
+
+
+def isolation(x: Array) -> Part:
+    space = standardiser(x)
+    return Chain(space, fit_isolation(space(x[:: -(-len(x) // _POINTS)]), (_TREES,), seed=0))
+
+
+def distance(x: Array) -> Part:
+    """An autoencoder that answers the centre for everything measures the distance from it."""
+    width = x.shape[1]
+    length = Autoencoder([(np.zeros((width, width)), np.zeros(width))])
+    return Chain(standardiser(x), length, Scale(np.array(width**-0.5), np.array(0.0)))
+
+
+def parting(x: Array) -> Part | None:
+    """Pair by pair, so that a well which lacks a sensor loses only that sensor's pairs.
+
+    Pairs are found from row-to-row changes: among a few wells, levels correlate by chance.
+    """
+    changes = np.diff(x, axis=0)
+    _, spread = robust_statistics(changes)
+    known = ~np.isnan(changes)
+    z = np.nan_to_num((changes / spread).clip(-3, 3))
+    products, squares = z.T @ z, (z * z).T @ known + 1e-9
+    strength = np.triu(np.abs(products) / np.sqrt(squares * squares.T), 1)
+    best = np.argsort(-strength, axis=None, kind="stable")[:_MOST_PAIRS]
+    a, b = np.unravel_index(best[strength.flat[best] >= _TOGETHER], strength.shape)
+    if not len(a):
+        return None
+    slope = products[a, b] / squares[b, a] * spread[a] / spread[b]
+    gaps = Blend([Columns(a), Chain(Columns(b), Scale(slope, np.zeros(len(b))))], [1, -1])
+    return Chain(gaps, distance(gaps(x)))

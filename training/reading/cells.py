@@ -15,7 +15,7 @@ from liftwatch.training.reading.times import Times, looks_dated
 
 WORD = "__word"  # a long file's value, where it is no number
 BAD_TIME = "__bad_time"
-_TEXTS = {"well", "case", "label", "running", "__tag", "__quality", "__card"}
+_TEXTS = {"well", "case", "label", "running", "workover", "__tag", "__quality", "__card"}
 
 
 def translate(cells: pl.Series, change: Any, dtype: Any = pl.Categorical) -> pl.Series:

@@ -21,6 +21,7 @@ _EVERYWHERE = {
     "well": _WELL,
     "timestamp": _TIME,
     "case": "case caseid episode",
+    "workover": "workover",
     "running": "running isrunning runstatus runstate pumprunning",
 }
 _LABEL = "label class fault faulttype faultclass diagnosis condition workingcondition"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from liftwatch.edge_runtime.rows import RESERVED
+from liftwatch.edge_runtime.rows import FLAGS, RESERVED
 from liftwatch.edge_runtime.spec import Kind
 from liftwatch.training.reading import cards, headers, tags
 from liftwatch.training.reading.cells import BAD_TIME, Converter, as_running, translate
@@ -62,7 +62,7 @@ def to_rows(sheet: Sheet, task: str, options: ReadOptions, fields: Mapping[str, 
         frame = cards.gather_cards(frame, log)
     for name in [name for name in time_fields if name in frame.columns]:
         frame = to_utc(frame, name, options.timezone, log)
-    frame = _with_running(_widened(frame, chosen, log) if long else frame, log)
+    frame = _with_flags(_widened(frame, chosen, log) if long else frame, log)
     frame = _without_blank_labels(frame, log)
     frame = frame.drop(name for name in frame.columns if name.startswith("__"))
     return Part(frame, log, sheet.header, converter.times.order)
@@ -129,11 +129,13 @@ def _without_blank_labels(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
     return frame.with_columns(label=pl.when(~blank).then("label")) if blank.any() else frame
 
 
-def _with_running(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
-    if "running" not in frame.columns:
-        return frame
-    words = frame["running"]
-    states = as_running(words)
-    odd = states.is_null() & words.is_not_null()
-    log.tally("cell", "in running neither on nor off", frame[ROW].filter(odd), words.filter(odd))
-    return frame.with_columns(states)
+def _with_flags(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
+    for flag in (name for name in FLAGS if name in frame.columns):
+        words = frame[flag]
+        states = as_running(words)
+        odd = states.is_null() & words.is_not_null()
+        log.tally(
+            "cell", f"in {flag} neither on nor off", frame[ROW].filter(odd), words.filter(odd)
+        )
+        frame = frame.with_columns(states.alias(flag))
+    return frame

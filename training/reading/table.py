@@ -22,7 +22,7 @@ from liftwatch.training.reading.sources import files_in, open_sheets
 from liftwatch.training.reading.spelling import unify
 from liftwatch.training.reading.times import OpenDates
 
-_FIRST = ["well", "case", "timestamp", "running", "label"]
+_FIRST = ["well", "case", "timestamp", "running", "workover", "label"]
 _TEXT = pl.Categorical
 
 

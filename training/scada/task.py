@@ -5,7 +5,7 @@ from dataclasses import replace
 from liftwatch.training.models.boosting import BOOSTING
 from liftwatch.training.models.forest import FOREST
 from liftwatch.training.models.linear import LINEAR, LinearOptions
-from liftwatch.training.models.usual import Watched, usual
+from liftwatch.training.models.usual import View, Watched, distance, isolation, parting, usual
 from liftwatch.training.scada.mcrnet import MCRNET
 from liftwatch.training.scada.plan import ScadaOptions, plan
 from liftwatch.training.scada.simulator import simulate
@@ -20,7 +20,13 @@ def _named(*kinds: str) -> Watched:
     return lambda name: name.endswith(kinds)
 
 
-_LEVEL_AND_UNREST = (" mean", " deviation", " deviation from its baseline")
+_SHIFTS = (" mean relative to its baseline", " late_shift")
+_USUAL = usual(
+    View(isolation, _named(" mean", " deviation"), 2),
+    View(distance, _named(" deviation from its baseline"), 8),
+    View(distance, _named(*_SHIFTS), 6),
+    View(parting, _named(*_SHIFTS), 4),
+)
 
 TASK = Task(
     plan,
@@ -32,7 +38,5 @@ TASK = Task(
         "mcrnet": MCRNET,
     },
     ScadaOptions,
-    unlabelled=usual(
-        0.75, _named(*_LEVEL_AND_UNREST), _named(*_LEVEL_AND_UNREST, " mean from its baseline")
-    ),
+    unlabelled=_USUAL,
 )
