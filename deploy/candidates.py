@@ -25,6 +25,11 @@ def recipes_for(name: str, task: Task, settings: Settings) -> dict[str, Recipe]:
         recipes = {settings.model: task.models[settings.model]}
     elif settings.size == "paper":
         raise InputError(f"--size paper needs --model: one of {', '.join(task.models)}")
+    if settings.adapt_to and not any(recipe.adapts for recipe in recipes.values()):
+        able = [key for key, recipe in task.models.items() if recipe.adapts]
+        raise InputError(
+            f"--adapt-to needs a model that adapts: {', '.join(able) or f'{name} has none'}"
+        )
     kinds = [task.options, *(recipe.options for recipe in recipes.values())]
     known = sorted({field for kind in kinds for field in kind.__struct_fields__})
     if unknown := sorted(settings.options.keys() - set(known)):
@@ -55,11 +60,14 @@ class Contest:
 
     def _validated(self, name: str, recipe: Recipe, deadline: float) -> Candidate:
         began, count, show = time.monotonic(), int(self.folds.max()) + 1, self.context.show
-        stage = ""
+        stage, times = "", []
 
         def after_fold(done: int) -> None:
             nonlocal stage
-            if began + (time.monotonic() - began) * (count + 1) / max(done, 1) > deadline:
+            times.append(time.monotonic())
+            # The first fold is no guide to the rest: it may have pretrained for all of them.
+            pace = (times[-1] - times[1]) / (done - 1) if done > 1 else 0
+            if times[-1] + pace * (count + 1 - done) > deadline:
                 raise OutOfTimeError
             stage = f"{name}: fold {done + 1} of {count}" if done < count else f"{name}: all rows"
             show(stage)

@@ -17,6 +17,7 @@ class Explainer:
         self._graph, self._reference = graph, reference
         regions = spec.regions()
         self._names, self._regions = list(regions), list(regions.values())
+        self._reaches_graph = any(name in graph.inputs for r in self._regions for name in r)
         self._usual = reference.scale(reference.usual["features"])
         self._shares = np.zeros((len(self._usual), len(regions)))
         for column, region in enumerate(self._regions):
@@ -28,9 +29,11 @@ class Explainer:
         unusual = np.where(gaps == gaps, gaps, 0) @ self._shares
         suspects = np.argsort(-unusual, axis=1, kind="stable")[:, :SUSPECTS]
         rows = np.arange(len(suspects))[:, None]
-        after = self._graph.run(self._calmed(tensors, suspects), together=suspects.shape[1])
-        after = after.reshape(*suspects.shape, -1)
-        effects = np.abs(outputs[rows, column[:, None]] - after[rows[:, 0], :, column])
+        effects = np.zeros(suspects.shape)
+        if self._reaches_graph:
+            after = self._graph.run(self._calmed(tensors, suspects), together=suspects.shape[1])
+            after = after.reshape(*suspects.shape, -1)[rows[:, 0], :, column]
+            effects = np.abs(outputs[rows, column[:, None]] - after)
         # Where inputs back each other up, no single one moves the answer: unusualness decides.
         weights = (effects + 0.01) * unusual[rows, suspects]
         weights /= np.maximum(weights.sum(1, keepdims=True), 1e-12)

@@ -71,6 +71,7 @@ class Recipe:
     tensors: tuple[str, ...] = ()  # those it needs besides `features`
     auto: bool = True  # whether --model auto tries it
     quick: dict[str, Any] = field(default_factory=dict)  # options for a fit of a second or two
+    adapts: bool = False  # whether it uses `Context.target`
     labelled: bool = True  # False: it learns from healthy examples alone
 
 

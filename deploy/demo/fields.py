@@ -1,5 +1,6 @@
 """The demo's five simulated fields, and the small model that each gets."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,11 @@ class Field:
         score = console.headline(run.bundle.manifest.validation)
         console.out.print(f"  {self.name}: {self.task} with {self.model}, {score} (simulated)")
         return bundle
+
+    def served(self, bundle: Path, rows: pl.DataFrame) -> str:
+        """Its table in gateway.toml."""
+        wells = json.dumps(sorted(rows["well"].unique()))
+        return f"[[model]]\nbundle = {json.dumps(bundle.name)}\nwells = {wells}\n"
 
     def new_rows(self) -> pl.DataFrame:
         """Another seed makes wells that training never saw."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+import polars as pl
 
 from liftwatch.deploy import api, console
 from liftwatch.deploy.dashboard.server import start_dashboard
@@ -28,13 +29,15 @@ def run(*, stay: bool) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="liftwatch-demo-")))
         console.out.print("Training a model for each task on simulated wells")
         bundles = [field.train(folder) for field in FIELDS]
+        fields = [(f, bundle, f.new_rows()) for f, bundle in zip(FIELDS, bundles, strict=True)]
+        (folder / "gateway.toml").write_text("".join(f.served(b, r) for f, b, r in fields))
         url = stack.enter_context(embedded_broker())
         page = stack.enter_context(start_dashboard(url, port=0))
         link = stack.enter_context(connected(Broker(url), [_STATUS, _DIAGNOSES]))
-        stack.enter_context(_daemon(bundles, url, folder))
+        stack.enter_context(_daemon(url, folder))
         wait(link, lambda: link.inbox, _PATIENCE_S)  # Its status says that it has subscribed.
         console.out.print(f"The gateway is online at {url}. Dashboard: {page.url}")
-        total = sum(_replay(*pair, link) for pair in zip(FIELDS, bundles, strict=True))
+        total = sum(_replay(*field, link) for field in fields)
         console.out.print(f"\n{total} diagnoses arrived over MQTT, the same as `diagnose` gives.")
         if stay:
             console.out.print(f"The dashboard stays at {page.url} until Ctrl-C.")
@@ -45,9 +48,9 @@ def run(*, stay: bool) -> None:
 
 
 @contextlib.contextmanager
-def _daemon(bundles: list[Path], url: str, folder: Path) -> Iterator[None]:
-    command = [sys.executable, "-m", "liftwatch.deploy", "serve", *map(str, bundles)]
-    command += ["--broker", url, "--state", str(folder / "state"), "--name", "demo"]
+def _daemon(url: str, folder: Path) -> Iterator[None]:
+    command = [sys.executable, "-m", "liftwatch.deploy", "serve", "--name", "demo", "--broker", url]
+    command += ["--config", str(folder / "gateway.toml"), "--state", str(folder / "state")]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
         try:
             yield
@@ -58,8 +61,7 @@ def _daemon(bundles: list[Path], url: str, folder: Path) -> Iterator[None]:
             process.terminate()
 
 
-def _replay(field: Field, bundle: Path, link: Link) -> int:
-    rows = field.new_rows()
+def _replay(field: Field, bundle: Path, rows: pl.DataFrame, link: Link) -> int:
     awaited = {found.id for found in api.diagnose(bundle, rows)}
     count, said = len(awaited), dict[str, str]()
     console.out.print(f"\n{field.name}: {len(rows):,} rows of wells that it never trained on")
