@@ -25,19 +25,20 @@ SETS = {
 }
 BUDGET = "90s"
 QUICK = {"scada": "linear", "records": "committee", "vibration": "spectrum", "dynacard": "curves"}
-# The readings that each simulated fault acts on directly.
+# The readings that each simulated fault moves most.
+_LOAD, _RATES = {"output_current", "output_power"}, {"daily_liquid", "daily_oil", "daily_water"}
 CAUSES = {
     "scada": {
-        "power_fault": {"output_voltage", "output_current", "output_power"},
-        "transmission_fault": {"output_speed", "output_current", "output_power"},
+        "power_fault": _LOAD | {"output_voltage"},
+        "transmission_fault": _LOAD | {"output_speed"},
         "pump_fault": {"rotor_torque", "output_speed"},
-        "tubing_blockage": {"rotor_torque"},
-        "tubing_leak": {"rotor_torque"},
+        "tubing_blockage": _LOAD | {"rotor_torque"},
+        "tubing_leak": _LOAD | {"rotor_torque"},
     },
     "records": {
         "overload_stop": {"pump_current"},
-        "underload_stop": {"pump_current"},
-        "tubing_leak": {"oil_pressure", "daily_liquid", "wellhead_temperature"},
+        "underload_stop": _RATES | {"pump_current"},
+        "tubing_leak": _RATES | {"oil_pressure"},
     },
 }
 
