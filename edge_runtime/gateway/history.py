@@ -32,17 +32,19 @@ def _is_scalar(value: object) -> bool:
 
 
 class History:
-    """Rows gather in memory, backed by the journal, and a checkpoint makes one block a well."""
+    """Rows gather in memory, backed by the journal, and are written as one block a well."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._chunks: dict[str, list[bytes]] = {}
         self._newest: dict[str, int] = {}
+        self.size = 0  # bytes in memory
 
     def add(self, well: str, rows: Sequence[Row], encoded: bytes, clock: int) -> None:
         if len(encoded) > _PLAIN_ROW_BYTES * len(rows):
             encoded = encode_rows([_scalars(row) for row in rows])
         self._chunks.setdefault(well, []).append(encoded)
+        self.size += len(encoded)
         self._newest[well] = max(self._newest.get(well, 0), clock)
 
     def rows(self, well: str) -> Iterator[Row]:
@@ -61,7 +63,7 @@ class History:
         self._chunks.pop(well, None)
 
     def clear(self) -> None:
-        self._chunks, self._newest = {}, {}
+        self._chunks, self._newest, self.size = {}, {}, 0
 
     def seed(self, rows: Iterable[Row]) -> set[str]:
         """Put `rows`, oldest first, before all that is stored. Returns their wells."""

@@ -29,7 +29,8 @@ from liftwatch.edge_runtime.rows import Row
 
 # A checkpoint is due when the journal would take this long to replay, or holds this much. A large
 # site's journal may grow to a share of its windows, since a checkpoint writes them all again.
-_REPLAY_SECONDS, _JOURNAL_BYTES, _JOURNAL_SHARE = 2.0, 2**22, 0.05
+_REPLAY_SECONDS, _JOURNAL_BYTES, _JOURNAL_SHARE = 2.0, 2**22, 0.25
+_HISTORY_BYTES = 2**22  # Past this, history is written without waiting for a checkpoint.
 # More than any broker keeps in flight by default: Mosquitto 20, EMQX 32, AWS IoT 100.
 _RECEIPTS = 4096
 _WINDOWS_KEPT = 1.5  # the open window, and the last closed one, which backfill may reopen
@@ -39,6 +40,7 @@ class _Entry(msgspec.Struct, array_like=True):
     feeds: list[tuple[int, dict[str, bytes]]] = []  # the time, and each well's encoded rows
     receipts: list[int] = []
     counters: dict[str, int] = {}
+    archived: bool = False  # whether the history on disk now holds every row so far
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Entry).decode
@@ -88,6 +90,8 @@ class Ledger:
         for now, chunks in entry.feeds:
             batch = {well: decode_rows(chunk) for well, chunk in chunks.items()}
             replayed(self._apply(batch, chunks, now))
+        if entry.archived:
+            self._history.clear()
         self._receipts += entry.receipts
         self.counters.clear()
         self.counters.update(entry.counters)
@@ -134,18 +138,21 @@ class Ledger:
     def commit(self) -> None:
         """Put everything on disk, or raise CannotWrite and leave it all for the next attempt."""
         entry, full = self._entry, self.checkpoint_due
-        entry.counters = self.counters
+        entry.counters, entry.archived = self.counters, full or self._history.size > _HISTORY_BYTES
         with self.store.transaction():
             written = self.outbox.write()
             self.store.save((*key, data) for key, data in self._others.items())
             if full:
                 self._checkpoint()
             else:
+                if entry.archived:
+                    self._archive()
                 self.store.append_journal(data := _encode(entry))
         written()
         self._entry, self._others = _Entry(), {}
-        if full:
+        if entry.archived:
             self._history.clear()
+        if full:
             self.core.roster.changed.clear()
             self.core.roster.forgotten.clear()
             self.checkpoint_due, self._seconds, self._bytes = False, 0.0, 0.0
@@ -171,12 +178,17 @@ class Ledger:
             store.drop_well(name, [s for s in spaces if s.startswith(checkpoint.PER_WELL)])
             self._history.forget(name)
         store.save(checkpoint.changes(core))
-        windows = [runner.window for duty in core.duties for runner in duty.runners()]
-        keep = max([parse_duration(self._settings.history), *(w * _WINDOWS_KEPT for w in windows)])
-        self._history.write(int(keep))
-        self.counters["history_dropped"] += store.cap_history(self._settings.limits.history_bytes)
+        self._archive()
         store.save([("ledger", "entry", pack(_Entry([], list(self._receipts), self.counters)))])
         store.clear_journal()
+
+    def _archive(self) -> None:
+        windows = [runner.window for duty in self.core.duties for runner in duty.runners()]
+        keep = max([parse_duration(self._settings.history), *(w * _WINDOWS_KEPT for w in windows)])
+        self._history.write(int(keep))
+        self.counters["history_dropped"] += self.store.cap_history(
+            self._settings.limits.history_bytes
+        )
 
     def seed(self, rows: Iterable[Row]) -> None:
         """Put `rows` before the history. Call it between a checkpoint and `start`."""

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from liftwatch.edge_runtime.gateway.core import Core
 from liftwatch.edge_runtime.gateway.duty import Assignment, Lineup
+from liftwatch.edge_runtime.gateway.history import History
 from liftwatch.edge_runtime.gateway.ledger import Ledger
 from liftwatch.edge_runtime.gateway.settings import Settings, WellSettings
 from liftwatch.edge_runtime.gateway.silence import Silence
@@ -142,6 +143,20 @@ def test_history_outlives_a_change_of_preprocessing(tmp_path):
     longer = rig.model("pcp", 1, "12h")
     wanted = rig.expected(longer, rows).keys() - rig.expected(longer, rows[:1900]).keys()
     assert {each["id"] for each in heard} == wanted != set()
+
+
+def test_history_written_between_checkpoints_is_not_written_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("liftwatch.edge_runtime.gateway.ledger._HISTORY_BYTES", 5000)
+    rows = rig.rows("pcp", 100, wells=1)
+    with ledger(tmp_path, lineup("pcp")) as opened:
+        for start in range(0, 100, 10):
+            feed(opened, rows[start : start + 10])
+            opened.commit()
+        assert len(list(opened.store.history(rows[0].well))) > 2
+    with ledger(tmp_path, lineup("pcp")) as opened:
+        opened.checkpoint_due = True
+        opened.commit()
+        assert list(History(opened.store).rows(rows[0].well)) == rows
 
 
 def test_retraining_keeps_a_memory_that_is_longer_than_the_history(tmp_path):
