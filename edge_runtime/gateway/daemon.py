@@ -176,7 +176,7 @@ class Daemon:
         for link in self._brokers.all:
             link.flush()  # A diagnosis need not wait for the disk.
         self._intake.save()
-        if self._ledger.checkpoint_due:
+        if checkpoint := self._ledger.checkpoint_due:
             self._brokers.save_node()
         try:
             self._ledger.commit()
@@ -188,6 +188,8 @@ class Daemon:
         self._input.ack(self._unacked)
         self._input.flush()
         self._unacked, self._commit_at, self._acked_at = [], None, time.monotonic()
+        if checkpoint:
+            host.release_memory()
         if self._stalled:
             self._stalled = ""
             self._input.drop("reconnecting, to be sent what arrived while the disk was full")

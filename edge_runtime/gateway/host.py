@@ -37,7 +37,7 @@ def wall_millis() -> int:
 
 
 def release_memory() -> None:
-    """Loading a forest takes twice what it keeps, and glibc would hold on to the rest."""
+    """glibc holds on to freed memory, and loading a forest takes twice what it keeps."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

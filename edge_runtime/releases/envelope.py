@@ -6,15 +6,16 @@ gateway spends memory and airtime only on bytes that a trusted key has vouched f
 
 import base64
 import hashlib
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.protocols.names import NAME_LENGTH, topic_level
+
+# cryptography is imported where it is used: it takes 8 MiB, which a gateway with no key can spare.
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric import ed25519
 
 # Two levels that no gateway's own topics (liftwatch/<gateway>/...) can collide with.
 OFFERS = "liftwatch-releases/offers"
@@ -93,7 +94,10 @@ def digest(data: bytes) -> str:
 
 def generate_key() -> tuple[bytes, str]:
     """A private key as PEM, and its public key as gateway.toml lists it."""
-    pem = Ed25519PrivateKey.generate().private_bytes(
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import ed25519
+
+    pem = ed25519.Ed25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     return pem, public_text(pem)
@@ -144,6 +148,8 @@ def parse(text: str | bytes) -> Release:
 
 
 def _signed_by(key: str, signature: bytes, data: bytes) -> bool:
+    from cryptography.exceptions import InvalidSignature
+
     try:
         _public_key(key).verify(signature, data)
     except InvalidSignature:
@@ -151,20 +157,25 @@ def _signed_by(key: str, signature: bytes, data: bytes) -> bool:
     return True
 
 
-def _public_key(text: str) -> Ed25519PublicKey:
+def _public_key(text: str) -> "ed25519.Ed25519PublicKey":
+    from cryptography.hazmat.primitives.asymmetric import ed25519
+
     try:
         raw = base64.b64decode(text.strip().removeprefix(_KEY_PREFIX), validate=True)
-        return Ed25519PublicKey.from_public_bytes(raw)
+        return ed25519.Ed25519PublicKey.from_public_bytes(raw)
     except ValueError:
         # The text is left out: it may be a private key, pasted here by mistake.
         raise ValueError("a key is not the public line that `liftwatch keygen` printed") from None
 
 
-def _private_key(pem: bytes) -> Ed25519PrivateKey:
+def _private_key(pem: bytes) -> "ed25519.Ed25519PrivateKey":
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import ed25519
+
     try:
         key = serialization.load_pem_private_key(pem, password=None)
     except (ValueError, TypeError):
         key = None
-    if not isinstance(key, Ed25519PrivateKey):
+    if not isinstance(key, ed25519.Ed25519PrivateKey):
         raise InputError("not a private key from `liftwatch keygen`")
     return key

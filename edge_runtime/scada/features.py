@@ -28,7 +28,7 @@ class Statistics:
 
     def __init__(self, x: Array, past: Array) -> None:
         starts, sizes, _, _ = _layout(x.shape[1])
-        self.mean = x.mean(1)
+        self.mean = _mean(x)
         self.centred = x - self.mean[:, None]
         self._squares = self.centred * self.centred
         offsets = np.add.reduceat(self.centred, starts, axis=1) / sizes
@@ -43,11 +43,11 @@ class Statistics:
         x, squares, blocks, baseline = self.centred, self._squares, self.blocks, self.baseline
         cells = x.shape[1]
         _, _, ramp, bands = _layout(cells)
-        deviation = np.sqrt(squares.mean(1))
+        deviation = np.sqrt(_mean(squares))
         size = np.abs(baseline) + self._usual_unrest + 0.01 * np.abs(self.mean) + _TINY
         floor = 1e-6 * size  # about float32's resolution
         spread, usual = deviation + floor, self._usual_unrest + floor
-        noise = np.abs(x[:, 1:] - x[:, :-1]).mean(1)
+        noise = _mean(np.abs(x[:, 1:] - x[:, :-1]))
         slope = x @ ramp
         spectrum = np.fft.rfft(x - slope[:, None] * ramp)[:, 1:]
         power = spectrum.real**2 + spectrum.imag**2
@@ -60,8 +60,8 @@ class Statistics:
             np.log((noise + floor) / size),
             noise / spread,
             slope / (spread * cells**0.5),
-            (squares * x).mean(1) / spread**3,
-            (squares * squares).mean(1) / spread**4,
+            _mean(squares * x) / spread**3,
+            _mean(squares * squares) / spread**4,
             x.min(1) / size,
             x.max(1) / size,
             (blocks[:, -1] - blocks[:, 0]) / size,
@@ -70,7 +70,7 @@ class Statistics:
             late_shift,
             (blocks[:, -1] - baseline) / usual,
             (self.mean - self._recent) / size,
-            np.log((self._unrest.mean(1) + floor) / usual),
+            np.log((_mean(self._unrest) + floor) / usual),
             np.log((self._unrest[:, -1] + floor) / usual),
             np.log1p(power.argmax(1)),
             power.max(1),
@@ -92,8 +92,15 @@ def _layout(cells: int) -> tuple[Array, Array, Array, Array]:
     return edges[:-1], np.diff(edges), ramp / np.linalg.norm(ramp), np.eye(3)[band]
 
 
+def _mean(rows: Array) -> Array:
+    """`rows.mean(1)` spends longer in its Python wrapper than on a short window's sums."""
+    means: Array = np.add.reduce(rows, 1) / rows.shape[1]
+    return means
+
+
 def _median(values: Array, default: Array | tuple[Array, ...]) -> Array:
     """Along the last axis, ignoring NaN. numpy's nanmedian takes ten times as long."""
     counts = (values == values).sum(-1)
-    middle = np.take_along_axis(np.sort(values), counts[..., None] // 2, -1)[..., 0]
+    starts = np.arange(0, values.size, values.shape[-1]).reshape(counts.shape)
+    middle = np.sort(values).ravel()[starts + counts // 2]
     return np.where(counts > 0, middle, default)

@@ -1,5 +1,8 @@
 """Telling working gauges from dead ones, one window at a time."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from liftwatch.edge_runtime.errors import BadData
@@ -15,6 +18,15 @@ _STUCK_READINGS = 8
 _SENTINELS = np.array(sorted(SENTINELS), np.float32)
 
 
+class _Runs(NamedTuple):
+    """A channel's runs of equal readings. Plain numbers cost less than numpy's."""
+
+    lengths: Array
+    readings: int
+    longest: int
+    suspect: float  # the length from which a run may be a stuck gauge
+
+
 def working_signals(window: Window, limits: Array, fine: Array, memory: Memory) -> Array:
     """The window's readings, NaN where the pump was off and throughout a dead channel.
 
@@ -24,56 +36,55 @@ def working_signals(window: Window, limits: Array, fine: Array, memory: Memory) 
     x = window.readings
     possible = (x >= limits[0, :, None]) & (x <= limits[1, :, None]) & window.running
     if (limits[0] <= _SENTINELS[-1]).any():
-        possible &= ~np.isin(x, _SENTINELS)
+        possible &= (x[None] != _SENTINELS[:, None, None]).all(0)
     x = np.where(possible, x, np.float32(np.nan))
-    present = _covered(possible)
     runs = [_runs(row) for row in x]
-    still = present & np.array([lengths[-1] >= _long(lengths) for lengths in runs])
-    is_fine = _learn(memory, runs, present & ~still, fine)
-    stuck = still & is_fine
-    if present.any() and ((still == present).all() or 2 * stuck.sum() > present.sum()):
+    present = _covered(possible).tolist()
+    still = [p and int(r.lengths[-1]) >= r.suspect for p, r in zip(present, runs, strict=True)]
+    is_fine = _learn(memory, runs, [p and not s for p, s in zip(present, still, strict=True)], fine)
+    stuck = [s and f for s, f in zip(still, is_fine, strict=True)]
+    if any(present) and (still == present or 2 * sum(stuck) > sum(present)):
         raise BadData("most channels are frozen; if the pump was stopped, say so with `running`")
-    for channel in np.flatnonzero(present & is_fine & ~stuck):
-        present[channel] = _blank_stuck_runs(x[channel], runs[channel])
-    working = present & ~stuck
-    memory.had |= working
-    x[~working] = np.nan
+    for c, each in enumerate(runs):
+        if present[c] and not stuck[c] and (not is_fine[c] or _blank_stuck_runs(x[c], each)):
+            memory.had[c] = True
+        else:
+            x[c] = np.nan
     return x
 
 
-def _runs(row: Array) -> Array:
-    """The length of each run of equal readings."""
+def _runs(row: Array) -> _Runs:
     readings = row[row == row]
-    edges = np.flatnonzero(readings[1:] != readings[:-1])
-    return np.diff(edges, prepend=-1, append=len(readings) - 1)
+    count = len(readings)
+    edges = np.ones(max(count, 1) + 1, bool)
+    np.not_equal(readings[1:], readings[:-1], out=edges[1:-1])
+    (places,) = edges.nonzero()
+    lengths = places[1:] - places[:-1]
+    # A quarter of a short window, an eighth of a long one.
+    suspect = max(count / 8, min(count / 4, 2 * _STUCK_READINGS), _STUCK_READINGS)
+    return _Runs(lengths, count, int(lengths[lengths.argmax()]), min(suspect, max(count, 3)))
 
 
-def _long(lengths: Array) -> float:
-    """How many equal readings are suspect: a quarter of a short window, an eighth of a long one."""
-    count = lengths.sum()
-    return float(
-        min(max(count / 8, min(count / 4, 2 * _STUCK_READINGS), _STUCK_READINGS), max(count, 3))
-    )
-
-
-def _learn(memory: Memory, runs: list[Array], moving: Array, fine: Array) -> Array:
+def _learn(memory: Memory, runs: list[_Runs], moving: list[bool], fine: Array) -> list[bool]:
     """Which gauges are fine. The longest run is left out of the count: it may be a stuck one."""
-    for channel, lengths in enumerate(runs):
-        if len(lengths) > 1 and (moving[channel] or np.isnan(memory.restlessness[channel])):
-            rate = (len(lengths) - 1) / (lengths.sum() - lengths.max())
-            seen_enough = len(lengths) > _STUCK_READINGS
-            earlier = np.nan_to_num(memory.restlessness[channel])
-            memory.restlessness[channel] = rate if seen_enough else earlier * 0.9
-    return np.where(np.isnan(memory.restlessness), fine, memory.restlessness > FINE)
+    rates = memory.restlessness.tolist()
+    for c, (lengths, readings, longest, _) in enumerate(runs):
+        unknown = math.isnan(rates[c])
+        if len(lengths) > 1 and (moving[c] or unknown):
+            if len(lengths) > _STUCK_READINGS:
+                rates[c] = (len(lengths) - 1) / (readings - longest)
+            else:
+                rates[c] = 0.0 if unknown else rates[c] * 0.9
+    memory.restlessness[:] = rates
+    return [bool(fine[c]) if math.isnan(rate) else rate > FINE for c, rate in enumerate(rates)]
 
 
-def _blank_stuck_runs(row: Array, lengths: Array) -> bool:
+def _blank_stuck_runs(row: Array, runs: _Runs) -> bool:
     """A gauge that has come back leaves its dead stretch behind. Is enough of it left?"""
-    suspect = lengths >= _long(lengths)
-    if suspect.any():
-        row[np.flatnonzero(row == row)[np.repeat(suspect, lengths)]] = np.nan
-        return bool(_covered((row == row)[None])[0])
-    return True
+    if runs.longest < runs.suspect:
+        return True
+    row[np.flatnonzero(row == row)[np.repeat(runs.lengths >= runs.suspect, runs.lengths)]] = np.nan
+    return bool(_covered((row == row)[None])[0])
 
 
 def _covered(known: Array) -> Array:

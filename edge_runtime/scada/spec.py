@@ -71,29 +71,31 @@ class ScadaSpec(Spec, kw_only=True):
 
     def prepare(self, values: Values, wanted: Collection[str]) -> Prepared:
         raw, past = values["signals"], values["past"]
-        counts = (raw == raw).sum(1)
-        if not counts.any():
+        counts = (raw == raw).sum(1).tolist()
+        if not any(counts):
             raise BadData("no channel has readings over half of the window and near its end")
-        absent = counts == 0
+        absent = np.equal(counts, 0)
         found = Statistics(self._cleaned(raw, counts), past)
         tensors = {"features": found.features().clip(-LARGEST, LARGEST)}
-        tensors["features"][self._uses[absent].any(0)] = np.nan
+        missing = [name for name, count in zip(self.fields, counts, strict=True) if not count]
+        if missing:
+            tensors["features"][self._uses[absent].any(0)] = np.nan
         if "signals" in wanted:
             tensors["signals"] = np.where(absent[:, None], np.nan, found.centred)
         if "levels" in wanted:
             lags = signals.memory_lengths(np.hstack([past[0], found.blocks]))
             levels = np.column_stack([found.mean, found.baseline, lags])
             tensors["levels"] = np.where(absent[:, None], np.nan, levels)
-        sparse = counts.max() < _SPARSE * self.window
+        sparse = max(counts) < _SPARSE * self.window
         return Prepared(
             {name: tensor[None].astype(np.float32) for name, tensor in tensors.items()},
-            [name for name, lacking in zip(self.fields, absent, strict=True) if lacking],
+            missing,
             "readings are much further apart than the model's period" if sparse else None,
         )
 
-    def _cleaned(self, raw: Array, counts: Array) -> Array:
+    def _cleaned(self, raw: Array, counts: list[int]) -> Array:
         x = raw.astype(np.float64)
-        for c, (name, count) in enumerate(zip(self.fields, counts.tolist(), strict=True)):
+        for c, (name, count) in enumerate(zip(self.fields, counts, strict=True)):
             if count < self.window:
                 x[c] = signals.fill_gaps(x[c]) if count else 1.0
             if name in self.denoise:

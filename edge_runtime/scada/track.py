@@ -108,7 +108,7 @@ class Track:
         cells, reached = self._cells, self.state.reached
         offset = (cell - self.state.base) * self._width
         if offset >= len(cells):
-            self._grow(cell + 32)
+            self._grow(self.grid.end_from(cell) + GRACE)  # Small steps would fragment the heap.
         filled = 0
         for column, name in self._columns:
             value = values.get(name)
