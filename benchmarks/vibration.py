@@ -195,8 +195,10 @@ def cost(frame, data):
             assert diagnosis.evidence, diagnosis
             return msgspec.json.encode(diagnosis)
 
-        times = (cpu_ms(functools.partial(answer, payload)) for payload in messages.values())
-        return [f"`{name}`", *times]
+        # The quietest of four rounds: other work on a shared core inflates even CPU time.
+        calls = [functools.partial(answer, payload) for payload in messages.values()]
+        times = np.min([[cpu_ms(call, 0.1) for call in calls] for _ in range(4)], axis=0)
+        return [f"`{name}`", *times.tolist()]
 
     print_table(["CPU ms a diagnosis", *messages], map(row, TASK.models))
 

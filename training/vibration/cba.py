@@ -1,4 +1,7 @@
-"""The CNN-BiGRU-attention network of the ST-CBA paper (sections 2 and 4)."""
+"""The CNN-BiGRU-attention network of the ST-CBA paper (sections 2 and 4).
+
+Sizes are spelled out, not read from tensors: shape arithmetic would be a third of the graph.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -45,7 +48,7 @@ class BiGru(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, frames: Tensor) -> Tensor:
-        forwards, backwards = self.gru(frames)[0].chunk(2, dim=2)
+        forwards, backwards = self.gru(frames)[0].split(self.gru.hidden_size, dim=2)
         return torch.add(self.weights[0] * forwards + self.weights[1] * backwards, self.bias)
 
 
@@ -64,7 +67,7 @@ class Spectrogram(nn.Module):
 
     def forward(self, samples: Tensor) -> Tensor:
         parts = torch.conv1d(samples, self.basis, stride=self.stride, padding=self.padding)
-        real, imaginary = (parts * parts).chunk(2, dim=1)
+        real, imaginary = (parts * parts).split(self.bands, dim=1)
         # A floor 40 dB down keeps the logarithm from magnifying rounding.
         normed: Tensor = self.norm(torch.log(real + imaginary + 1e-2))
         return normed
@@ -76,7 +79,7 @@ class Attention(nn.Module):
         self.project, self.scale = nn.Linear(width, 3 * width), width**-0.5
 
     def forward(self, steps: Tensor) -> Tensor:
-        query, key, value = self.project(steps).chunk(3, dim=2)
+        query, key, value = self.project(steps).split(self.project.in_features, dim=2)
         weights = torch.softmax(query @ key.transpose(1, 2) * self.scale, dim=2)
         return torch.add(steps, weights @ value)
 
@@ -96,6 +99,7 @@ class Cba(nn.Module):
         else:
             self.front, frame = nn.Identity(), 4 * stride
             stem = nn.Conv1d(1, width, 4 * stride, stride, padding=3 * stride // 2)
+        self.frame = frame
         self.glfc = None if branches == "bigru" else _convolutions(stem, width)
         recurrent = nn.Sequential(BiGru(frame, width), BiGru(width, width))
         self.bigru = None if branches == "glfc" else recurrent
@@ -108,7 +112,7 @@ class Cba(nn.Module):
         if self.glfc is not None:
             branches.append(self.glfc(signal).transpose(1, 2))
         if self.bigru is not None:
-            frames = signal.transpose(1, 2).reshape(waveform.shape[0], self.frames, -1)
+            frames = signal.transpose(1, 2).reshape(-1, self.frames, self.frame)
             branches.append(self.bigru(frames))
         return torch.mean(self.attention(torch.cat(branches, dim=2)), dim=1)
 
