@@ -66,7 +66,6 @@ PEERS = {"weighted SVM": SVM, "forest": FOREST, "XGBoost": xgboost()}
 ACCURACY = {
     **{f"`{name}`": ours(name) for name in TASK.models},
     "`committee`, monotone=false": ours("committee", monotone=False),
-    "`committee`, bootstrap=false": ours("committee", bootstrap=False),
     "`committee`, ratios=0": ours("committee", ratios=0),
     "`committee`, balance=1": ours("committee", balance=1),
     "`umtla`, scorers=0": ours("umtla", scorers=0),

@@ -23,7 +23,8 @@ class Autoencoder:
         for weight, bias in self.layers[:-1]:
             hidden = expit(hidden @ weight + bias)
         weight, bias = self.layers[-1]
-        return np.linalg.norm(hidden @ weight + bias - z, axis=1, keepdims=True).astype(np.float32)
+        error = hidden @ weight + bias - z
+        return np.asarray(np.linalg.norm(error, axis=1, keepdims=True), np.float32)
 
 
 def fit_autoencoder(points: Array, widths: Sequence[int], seed: int) -> Autoencoder:

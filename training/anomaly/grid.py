@@ -18,7 +18,7 @@ REACH = 16.0  # after asinh, this is four million deviations
 @dataclass
 class Snap:
     def __call__(self, x: Array) -> Array:
-        return (np.round(x.clip(-REACH, REACH) * STEPS) / STEPS).astype(np.float32)
+        return np.asarray(np.round(x.clip(-REACH, REACH) * STEPS) / STEPS, np.float32)
 
 
 def squared_distances(z: Array, points: Array) -> Array:

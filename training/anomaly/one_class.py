@@ -25,7 +25,7 @@ class OneClass:
             np.exp(-self.gamma * squared_distances(z[rows], self.support)) @ self.weights
             for rows in batches(len(z))
         ]
-        return (-np.log(np.concatenate(sums) + FLOOR)).astype(np.float32)
+        return np.asarray(-np.log(np.concatenate(sums) + FLOOR), np.float32)
 
 
 def fit_one_class(points: Array, gamma: float) -> OneClass:

@@ -1,7 +1,7 @@
-"""Monotone boosted trees, one set for each fault, averaged over a bootstrap of the wells.
+"""Monotone boosted trees, one set for each fault, averaged over a few random draws.
 
-Wells, not rows, are what is scarce. Each restraint here stops the trees from learning one well's
-habits as if they were a fault's.
+Wells, not rows, are what is scarce. Holding each input to one direction stops the trees from
+carving one well's habits out of a fault's range.
 """
 
 import numpy as np
@@ -21,13 +21,12 @@ class CommitteeOptions(Options, frozen=True):
     members: Count = 6
     rounds: Count = 40
     balance: Power = 0.6  # the power of the class weights
-    bootstrap: bool = True
     monotone: bool = True
     ratios: Amount = 8
 
 
 def fit(data: Dataset, options: CommitteeOptions, context: Context) -> Part:
-    base = int(np.bincount(data.y, 1 + len(data) * data.is_healthy).argmax())
+    base = int(data.y[data.is_healthy.argmax()])  # In a fold with no healthy row, any class does.
     ratios = fit_ratios(data.features[data.y == base], options.ratios)
     faults = [label for label in range(len(data.classes)) if label != base]
     signs = {
@@ -39,7 +38,7 @@ def fit(data: Dataset, options: CommitteeOptions, context: Context) -> Part:
         context.progress(f"member {number + 1} of {options.members}")
         own = context.child("member", number)
         rows = data.with_masked_copies(own.rng())
-        x, weights = ratios(rows.features), _weights(rows, options, own.child("wells").rng())
+        x, weights = ratios(rows.features), class_weights(rows.y, options.balance)
         trees = [
             boosted(x, rows.y == f, weights, options.rounds, own.seed, signs[f]) for f in faults
         ]
@@ -64,16 +63,6 @@ def _rank_shift(x: Array, faulty: Array) -> Array:
     ranks = np.nan_to_num(ranks, nan=0.5)
     shift: Array = 2 * (ranks[faulty].mean(0) - ranks[~faulty].mean(0))
     return shift
-
-
-def _weights(data: Dataset, options: CommitteeOptions, rng: np.random.Generator) -> Array:
-    """The bootstrap is Bayesian: it reweights wells, so it never drops a class's only one."""
-    weights = np.ones(len(data))
-    if options.bootstrap:
-        weights *= rng.exponential(size=data.groups.max() + 1)[data.groups]
-    class_means = np.bincount(data.y, weights) / np.bincount(data.y)
-    balanced: Array = weights / class_means[data.y] * class_weights(data.y, options.balance)
-    return balanced
 
 
 def _against_base(trees: list[Part], places: Array) -> Part:
