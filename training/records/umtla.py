@@ -96,4 +96,4 @@ def _vote(learners: list[Part], x: Array, y: Array, voters: int) -> Part:
     return Blend([learners[number] for number in best], weights / weights.sum())
 
 
-UMTLA = Recipe(fit, UmtlaOptions, quick={"sources": 2, "rounds": 5})
+UMTLA = Recipe(fit, UmtlaOptions, quick={"sources": 2, "rounds": 5}, adapts=True)
