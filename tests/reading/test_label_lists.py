@@ -82,3 +82,13 @@ W18,2026-01-18,"rod, parted at 3,000 ft"
 def test_a_list_that_cannot_be_used(labelled, text, message):
     with pytest.raises(InputError, match=f"list.csv.*{message}"):
         labelled(text)
+
+
+@pytest.mark.parametrize("closed", ["", "X,2026-01-01T00:00Z,2026-01-01T06:00Z,leak\n"])
+def test_an_open_event_runs_from_its_start(read_text, tmp_path, closed):
+    """Its start gives its own zone, which neither the blank end nor --timezone may change."""
+    events = tmp_path / "events.csv"
+    events.write_text(f"Well,Start,End,Fault\nW,2026-01-02T00:00Z,,leak\n{closed}")
+    text = "well,time,amps\nW,2026-01-01T23:00Z,1\nW,2026-01-02T01:00Z,2\n"
+    frame = read_text(text, labels=str(events), timezone="America/Chicago").frame
+    assert frame["label"].to_list() == ["normal", "leak"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from liftwatch.edge_runtime.rows import to_category, to_running
+from liftwatch.edge_runtime.rows import FLAGS, to_category, to_running
 from liftwatch.edge_runtime.spec import Kind
 from liftwatch.training.reading.numbers import Numbers, kind_of, parse_arrays
 from liftwatch.training.reading.options import ReadOptions
@@ -15,7 +15,7 @@ from liftwatch.training.reading.times import Times, looks_dated
 
 WORD = "__word"  # a long file's value, where it is no number
 BAD_TIME = "__bad_time"
-_TEXTS = {"well", "case", "label", "running", "workover", "__tag", "__quality", "__card"}
+_TEXTS = {"well", "case", "label", *FLAGS, "__tag", "__quality", "__card"}
 
 
 def translate(cells: pl.Series, change: Any, dtype: Any = pl.Categorical) -> pl.Series:
@@ -41,7 +41,7 @@ def as_running(cells: pl.Series) -> pl.Series:
 
 
 class Converter:
-    """A column's kind is settled by the first batch in which it has values."""
+    """A column's kind is judged by the first batch in which it has values."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Converter:
         options: ReadOptions,
     ) -> None:
         self._sheet, self._log, self._names = sheet, sheet.log, list(names)
-        self._kinds, self._time_fields = dict(kinds), time_fields
+        self._given, self._kinds, self._time_fields = kinds, dict(kinds), time_fields
         self._numbers = Numbers(options.decimal, sheet.usual_mark, sheet.log)
         self.times = Times(options.date_order, sheet.log)
 
@@ -61,10 +61,27 @@ class Converter:
         if not parts:
             raise self._log.error("it has no rows of data; export it again")
         frame = pl.concat(parts, how="diagonal_relaxed")
+        frame = frame.with_columns(
+            self._reconsidered(frame[name], frame[ROW])
+            for name, kind in list(self._kinds.items())
+            if kind == "category" and name not in self._given
+        )
         named = [name for name in self._names if name and not name.startswith("__")]
         if blank := [name for name in named if name not in frame.columns]:
             self._log.note(f"Columns with no values are left out: {listed(blank, 20)}.")
         return self.times.settle(frame, self._time_fields)
+
+    def _reconsidered(self, cells: pl.Series, rows: pl.Series) -> pl.Series:
+        """A gauge that was `Offline` all through the first batch is no category."""
+        distinct = cells.drop_nulls().unique(maintain_order=True).cast(pl.String)
+        if kind_of(distinct) != "number":
+            if len(numeric := distinct.filter(distinct.str.contains(r"^[-+]?\d"))):
+                examples = listed(numeric.head(3))
+                self._log.note(f"Column {cells.name!r} is read as a category ({examples}).")
+            return cells
+        self._kinds[cells.name] = "number"
+        self._numbers.survey(distinct)
+        return self._column(cells.cast(pl.String), rows)
 
     def _trimmed(self, raw: pl.DataFrame) -> pl.DataFrame:
         """Stripped cells under their fields' names, without the rows that are not data."""

@@ -36,8 +36,8 @@ def text_blocks(stream: IO[bytes], encoding: str, log: Log) -> Iterator[str]:
         raise log.error(f"--encoding {encoding!r} is unknown; try cp1252 or gbk") from None
     except UnicodeDecodeError as error:
         raise log.error(
-            f"the text is not {encoding}; save it as UTF-8, or give --encoding "
-            "(Excel's plain CSV is cp1252 in the Americas and western Europe)",
+            f"the text is not {encoding}; save it as 'CSV UTF-8', or name its encoding: Excel's "
+            "plain CSV needs --encoding cp1252 in the Americas and western Europe",
             row + error.object.count(b"\n", 0, error.start),
         ) from None
     if rest:

@@ -15,7 +15,7 @@ _WELL = (
 )
 _TIME = (
     "timestamp datetime dateandtime date time ts timeutc utctime timestamputc datetimeutc "
-    "localtime sampletime readingtime readingdate carddate cardtime proddate productiondate"
+    "localtime sampletime readingdate readingtime carddate cardtime proddate productiondate"
 )
 _EVERYWHERE = {
     "well": _WELL,
@@ -156,9 +156,12 @@ def _settle(field: str, rivals: list[str], names: dict[str, str | None], log: Lo
         names[first] = field
         if key(first) != key(field):
             log.note(f"Column {first!r} is read as {field.lstrip('_')}.")
-    dated = any("date" in key(name) for name, f in names.items() if f == field)
+    dates = [bare_key(name) for name, f in names.items() if f == field and "date" in key(name)]
+    clocks = {
+        word for date in dates for word in ("time", "localtime", date.replace("date", "time"))
+    }
     for name in rivals:
-        if field == "timestamp" and dated and bare_key(name) == "time":
+        if field == "timestamp" and bare_key(name) in clocks and "__clock" not in names.values():
             names[name] = "__clock"
         elif field in ("well", "timestamp", "label"):
             names[name] = None

@@ -65,6 +65,8 @@ def kind_of(cells: pl.Series) -> Kind | None:
     distinct = _sample(cells).unique()
     if 2 * distinct.cast(pl.Float64, strict=False).count() > len(distinct) > 1:
         return "number"  # The usual case, without the cost of compiling any pattern.
+    # Where wells take turns down the file, a sample of rows can hold one well's dead gauge alone.
+    distinct = _sample(cells.unique(maintain_order=True))
     distinct = distinct.filter(~distinct.str.to_lowercase().is_in(NO_READING))
     if distinct.is_empty():
         return None

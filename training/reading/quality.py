@@ -9,6 +9,8 @@ from liftwatch.training.reading.headers import bare_key
 from liftwatch.training.reading.sheet import ROW, Log
 
 _GOOD = re.compile(r"good.*|ok|true|valid|(19[2-9]|2[01]\d)(\.0)?", re.IGNORECASE)  # OPC's codes
+_USUAL_CODES = frozenset({0, 1, 192})  # Each is some historian's good.
+_MOST_CODES = 16  # One tag sees a handful.
 
 
 def without_poor(frame: pl.DataFrame, column: str, values: list[str], log: Log) -> pl.DataFrame:
@@ -28,6 +30,15 @@ def with_qualities_applied(frame: pl.DataFrame, inputs: list[str], log: Log) -> 
     verdicts = {bare_key(name): name for name in inputs}
     for name in inputs:
         column = verdicts.pop(bare_key(name) + "quality", None)
-        if column and name in frame.columns and frame[column].dtype != pl.List:
+        if column and name in frame.columns and _holds_codes(frame[column]):
             frame = without_poor(frame, column, [name], log)
     return frame
+
+
+def _holds_codes(cells: pl.Series) -> bool:
+    """Words, or a few whole numbers. `Steam Quality` is a measurement."""
+    if not cells.dtype.is_float():
+        return cells.dtype != pl.List
+    codes = cells.drop_nulls().unique()
+    usual = not _USUAL_CODES.isdisjoint(codes)
+    return usual and len(codes) <= _MOST_CODES and (codes % 1 == 0).all()

@@ -1,5 +1,6 @@
 """One sheet into row format: its fields named, its cells typed, a row for each well and time."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ _REQUIRED = {
 }
 # `None` is not among them: it may well mean no fault.
 _NO_LABEL = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "null", "-", "?"})
+# Excel saves the API number 42501201300000 to CSV as 4.25012E+13.
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _TIMES = {"events": ["start", "end", "date", "restart"]}
 # More unreadable times than this are a spelling that we do not know, not a damaged row or two.
 _STRAY_SHARE, _STRAY_ROWS = 0.05, 3
@@ -60,10 +63,15 @@ def to_rows(sheet: Sheet, task: str, options: ReadOptions, fields: Mapping[str, 
     frame = _with_wells(frame, options.well_name, sheet)
     if task == "dynacard":
         frame = cards.gather_cards(frame, log)
+    if task == "vibration" and frame["waveform"].list.len().max() == 1:
+        raise log.error("each row holds one sample; put a recording in one cell, or in a WAV file")
     for name in [name for name in time_fields if name in frame.columns]:
         frame = to_utc(frame, name, options.timezone, log)
     frame = _with_flags(_widened(frame, chosen, log) if long else frame, log)
     frame = _without_blank_labels(frame, log)
+    if task == "events" and "start" in frame and "end" in names and "end" not in frame:
+        # Events that are all still open. With no `end`, their starts would be failure dates.
+        frame = frame.with_columns(end=pl.lit(None, frame["start"].dtype))
     frame = frame.drop(name for name in frame.columns if name.startswith("__"))
     return Part(frame, log, sheet.header, converter.times.order)
 
@@ -106,6 +114,12 @@ def _with_wells(frame: pl.DataFrame, given: str | None, sheet: Sheet) -> pl.Data
                 "--column well=HEADER, --well-name or --tag-pattern says otherwise."
             )
         return frame.with_columns(well=pl.lit(given or sheet.well, pl.Categorical))
+    if rounded := sorted(filter(_ROUNDED.fullmatch, frame["well"].drop_nulls().unique())):
+        raise log.error(
+            f"well {rounded[0]!r} is a long number that a spreadsheet has rounded, so that wells "
+            "merge; format the column as text and export again, or give --column well=HEADER",
+            frame[ROW].filter(frame["well"] == rounded[0])[0],
+        )
     nameless = frame["well"].is_null()
     if 2 * nameless.sum() > len(frame):
         problem = "most rows name no well; fill the well's name down its column"

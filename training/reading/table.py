@@ -10,19 +10,20 @@ import msgspec
 import polars as pl
 
 from liftwatch.edge_runtime.errors import InputError
+from liftwatch.edge_runtime.rows import FLAGS
 from liftwatch.edge_runtime.spec import Kind
 from liftwatch.training.reading import headers
-from liftwatch.training.reading.cells import as_text
 from liftwatch.training.reading.events import label_rows
+from liftwatch.training.reading.joining import joined
 from liftwatch.training.reading.options import ReadOptions
 from liftwatch.training.reading.recordings import read_recording
 from liftwatch.training.reading.rowformat import Part, inputs, to_rows
-from liftwatch.training.reading.sheet import Log, counted, listed
+from liftwatch.training.reading.sheet import counted, listed
 from liftwatch.training.reading.sources import files_in, open_sheets
 from liftwatch.training.reading.spelling import unify
 from liftwatch.training.reading.times import OpenDates
 
-_FIRST = ["well", "case", "timestamp", "running", "workover", "label"]
+_FIRST = ["well", "case", "timestamp", *FLAGS, "label"]
 _TEXT = pl.Categorical
 
 
@@ -55,7 +56,7 @@ def read(
     parts = _parts(_sources(source, options.labels, notes), task, options, known, classes)
     _check_mapping(parts, options)
     name = parts[0].log.name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
-    frame = _joined(parts, known, notes)
+    frame = joined(parts, known, notes)
     _check_inputs(frame, name, fields, notes)
     frame = frame.with_columns(
         unify(cells, classes if cells.name == "label" else (), notes)
@@ -64,7 +65,7 @@ def read(
     if options.labels:
         own = msgspec.structs.replace(options, sheet=None, well_name=None)
         lists = _parts(_sources(options.labels, None, notes), "events", own, {}, classes)
-        events = _joined(lists, {}, notes)
+        events = joined(lists, {}, notes)
         frame = label_rows(frame, events, options, classes, notes)
     order = [name for name in _FIRST if name in frame.columns]
     frame = frame.select(frame[n] for n in order + sorted(inputs(frame), key=_alphabetical))
@@ -137,50 +138,6 @@ def _check_mapping(parts: list[Part], options: ReadOptions) -> None:
         if not found and not (options.labels and field in headers.ALIASES["events"]):
             columns = listed(filter(None, parts[0].header), 20)
             raise parts[0].log.error(f"--column names {header!r}, but the columns are {columns}")
-
-
-def _joined(parts: list[Part], fields: Mapping[str, Kind], notes: list[str]) -> pl.DataFrame:
-    """Empties `parts`, so that their memory goes as the caller replaces columns."""
-    known = list(fields)
-    frames = []
-    for part in parts:
-        names = headers.respell(inputs(part.frame), known)
-        names = {old: new for old, new in names.items() if new not in part.frame.columns}
-        frames.append(part.frame.rename(names))
-        known += [name for name in inputs(frames[-1]) if name not in known]
-    notes += _merged([part.log for part in parts])
-    frames = _same_kinds(frames, [part.log for part in parts])
-    parts.clear()
-    frame = pl.concat(frames, how="diagonal_relaxed")
-    if blank := [cells.name for cells in frame if cells.dtype == pl.Null]:
-        notes.append(f"Columns with no reading are left out: {listed(blank, 20)}.")
-    return frame.drop(blank)
-
-
-def _merged(logs: list[Log]) -> list[str]:
-    """A note that holds for many files is said once."""
-    files: dict[str, list[str]] = {}
-    for log in logs:
-        for note in log.notes():
-            files.setdefault(note, []).append(log.name)
-    return [
-        f"{names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {note}"
-        for note, names in files.items()
-    ]
-
-
-def _same_kinds(frames: list[pl.DataFrame], logs: list[Log]) -> list[pl.DataFrame]:
-    """A column of text in one file makes it text in all: pump models 57, 70 and 70B."""
-    texts = {name for frame in frames for name, dtype in frame.schema.items() if dtype == _TEXT}
-    lists = {name for frame in frames for name, dtype in frame.schema.items() if dtype == pl.List}
-    for frame, log in zip(frames, logs, strict=True):
-        for name in lists.intersection(frame.columns):
-            if frame[name].dtype not in (pl.List, pl.Null):
-                raise log.error(f"{name!r} holds lists in other files; read this file on its own")
-    return [
-        frame.with_columns(as_text(c) for c in frame if c.name in texts and c.dtype != _TEXT)
-        for frame in frames
-    ]
 
 
 def _check_inputs(

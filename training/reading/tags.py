@@ -7,6 +7,7 @@ from collections.abc import Collection
 import polars as pl
 
 from liftwatch.edge_runtime.errors import InputError
+from liftwatch.edge_runtime.rows import FLAGS, RESERVED
 from liftwatch.training.reading.cells import WORD, as_text, translate
 from liftwatch.training.reading.headers import ALIASES, key, tidy
 from liftwatch.training.reading.numbers import NO_READING
@@ -14,7 +15,7 @@ from liftwatch.training.reading.quality import without_poor
 from liftwatch.training.reading.sheet import MAX_COLUMNS, ROW, Log, listed
 
 MAX_CELLS = 400_000_000  # 1.6 GB of float32
-_STATES = {word: f for f in ("running", "label", "case") for word in ALIASES["scada"][f].split()}
+_STATES = {word: f for f in (*FLAGS, "label", "case") for word in ALIASES["scada"][f].split()}
 
 
 def split_tags(tags: Collection[str], pattern: str | None) -> dict[str, tuple[str, str]]:
@@ -96,7 +97,9 @@ def widen(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
     order = frame.select(pl.arg_sort_by(codes, maintain_order=True))
     frame = frame[order.to_series()]
     first = frame.select(pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift())))
-    wide = frame.drop("__tag", "__value", WORD).filter(first.to_series())
+    if details := _tag_details(frame, first.to_series()):
+        log.note(f"Columns that differ from tag to tag are left out: {listed(details)}.")
+    wide = frame.drop("__tag", "__value", WORD, *details).filter(first.to_series())
     long = frame.select(ROW, "__tag", "__value", WORD, at=first.to_series().cum_sum() - 1)
     del frame
     tags = long["__tag"].n_unique()
@@ -110,10 +113,21 @@ def widen(frame: pl.DataFrame, log: Log) -> pl.DataFrame:
     return wide.sort(ROW)
 
 
+def _tag_details(frame: pl.DataFrame, first: pl.Series) -> list[str]:
+    """A `Unit` or `Description` says nothing of the well. `first` marks each new well or time."""
+    return [
+        cells.name
+        for cells in frame
+        if cells.name not in RESERVED
+        and not cells.name.startswith("__")
+        and ((cells != cells.shift()) & ~first).any()
+    ]
+
+
 def _spread(tag: str, values: pl.DataFrame, height: int, log: Log) -> pl.Series:
     words = values[WORD].drop_nulls().unique().cast(pl.String).str.to_lowercase()
-    named = (~words.is_in(NO_READING)).sum() > values["__value"].drop_nulls().head(1000).n_unique()
-    if named or key(tag) in _STATES:
+    names = (~words.is_in(NO_READING)).sum()
+    if key(tag) in _STATES or (names and names > values["__value"].drop_nulls().n_unique()):
         cells = values[WORD].fill_null(as_text(values["__value"]))
     else:
         cells, text = values["__value"], values.drop_nulls(WORD)

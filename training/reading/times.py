@@ -10,7 +10,7 @@ from liftwatch.training.reading.options import DateOrder
 from liftwatch.training.reading.sheet import Log
 
 NAIVE = pl.Datetime("ms")
-LOCAL = "__local"  # whether a row's time came without a zone
+LOCAL = "__local_"  # before a field's name: whether its time came without a zone
 _ORDERS: dict[DateOrder, str] = {
     "dmy": "%d{0}%m{0}{1}",
     "mdy": "%m{0}%d{0}{1}",
@@ -79,12 +79,12 @@ class Times:
         self.order: DateOrder | None = None
 
     def parse(self, cells: pl.Series) -> dict[str, pl.Series]:
-        """The column under its own name, LOCAL, and one column for each open date order."""
+        """The column under its own name, its LOCAL, and one column for each open date order."""
         name, dtype = cells.name, cells.dtype
         if isinstance(dtype, pl.Datetime | pl.Date):
             local = not getattr(dtype, "time_zone", None)
             utc = cells if local else cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-            return {name: utc.cast(NAIVE), LOCAL: pl.repeat(local, len(cells), eager=True)}
+            return {name: utc.cast(NAIVE), LOCAL + name: pl.repeat(local, len(cells), eager=True)}
         if dtype.is_numeric():
             return self._from_numbers(cells.cast(pl.Float64))
         cells = cells.cast(pl.String)
@@ -122,7 +122,7 @@ class Times:
     def _from_text(self, cells: pl.Series) -> dict[str, pl.Series]:
         """Each round takes a format from the first unread cell, and reads all that share it."""
         name, blank = cells.name, pl.repeat(None, len(cells), dtype=NAIVE, eager=True)
-        found = {name: blank.clone(), LOCAL: pl.repeat(True, len(cells), eager=True)}
+        found = {name: blank.clone(), LOCAL + name: pl.repeat(True, len(cells), eager=True)}
         at = cells.is_not_null().arg_true()
         for spelling in range(_MAX_SPELLINGS):
             if spelling == 1:  # Footers and status words would each cost a round.
@@ -146,7 +146,7 @@ class Times:
                 found.setdefault(column, blank.clone()).scatter(at.filter(done), times.filter(done))
                 if order and len(misfits := rest.filter(done & times.is_null())):
                     self._misfits[order] = misfits[0]
-            found[LOCAL].scatter(at.filter(done), not zoned)
+            found[LOCAL + name].scatter(at.filter(done), not zoned)
             at = at.filter(~done.scatter(0, True))
         return found
 
@@ -177,7 +177,7 @@ class Times:
                 millis = (millis / 1000).zip_with((millis >= 1e14).fill_null(False), millis)
         times = _plausible(millis.round().cast(pl.Int64, strict=False).cast(NAIVE))
         local = bool(self._serial) or any(compact)
-        return {name: times, LOCAL: pl.repeat(local, len(times), eager=True)}
+        return {name: times, LOCAL + name: pl.repeat(local, len(times), eager=True)}
 
 
 def _plausible(times: pl.Series) -> pl.Series:

@@ -11,7 +11,8 @@ from liftwatch.training.reading.times import LOCAL
 
 def to_utc(frame: pl.DataFrame, name: str, zone: str | None, log: Log) -> pl.DataFrame:
     """Rows must still be in file order: only that tells the two halves of a repeated hour apart."""
-    naive, local = frame[name], frame[LOCAL]
+    naive = frame[name]
+    local = frame[LOCAL + name] & naive.is_not_null()
     utc = naive.dt.replace_time_zone("UTC")
     if zone is None and local.any():
         log.note("Times with no zone are read as UTC; give --timezone if they are local.")
