@@ -33,9 +33,10 @@ def wells_parcels(path: Path, target: str, options: ReadOptions) -> list[Parcel]
     wells = [well for table in chosen.values() for well in table.values()]
     # A misspelt setting becomes a fixed value, which this line gives away.
     fixed = ", ".join(map(repr, sorted({name for well in wells for name in well.fixed})))
-    console.print_notes(
-        [f"{path}: {len(wells):,} wells, with fixed values for {fixed or 'nothing'}"]
-    )
+    notes = [f"{path}: {len(wells):,} wells, with fixed values for {fixed or 'nothing'}"]
+    if models := sorted({model for well in wells for model in well.models or ()}):
+        notes.append(f"{path} names the models {', '.join(models)}")
+    console.print_notes(notes)
     return [
         Parcel("wells", "wells", to, msgspec.json.encode(table)) for to, table in chosen.items()
     ]

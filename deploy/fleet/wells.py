@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from liftwatch.edge_runtime.bundle import check_name
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.gateway.settings import WellSettings
 from liftwatch.edge_runtime.protocols.names import well_name
@@ -24,6 +25,7 @@ _TABLES = ("alarm", "running")
 _TEXT = (*_OWN, "tag.", "convert.", "running.field", "alarm.raise_after", "alarm.clear_after")
 # In these, "2000,3000" is two rod sections, though it would pass for a decimal comma.
 _LISTS = ("rod_lengths", "rod_diameters")
+_CODE = re.compile(r"0\d+")  # As a category, pump size 057 is not 57.
 _ROD_SETTING = re.compile(r"rod_(length|diameter)(s|_unit)|(position|load)_unit")
 
 
@@ -79,7 +81,9 @@ def _cells(cells: pl.Series, rows: pl.Series, numbers: Numbers) -> list[Any]:
     if name in _LISTS or name in _TEXT or f"{name.partition('.')[0]}." in _TEXT:
         return cells.cast(pl.String).to_list()
     pairs = zip(numbers.parse(cells, rows), cells, strict=True)
-    return [text if number is None else number for number, text in pairs]
+    return [
+        text if number is None or _CODE.fullmatch(str(text)) else number for number, text in pairs
+    ]
 
 
 def _add(gateways: dict[str, Wells], cells: dict[str, Any]) -> None:
@@ -98,7 +102,7 @@ def _settings(cells: dict[str, Any]) -> dict[str, Any]:
     for name, cell in cells.items():
         first, _, rest = name.partition(".")
         if name == "models":
-            settings[name] = cell.replace(",", " ").split() if isinstance(cell, str) else cell
+            settings[name] = _models(cell)
         elif name == "silence":
             settings[name] = cell
         elif rest and first in _TABLES:
@@ -111,6 +115,14 @@ def _settings(cells: dict[str, Any]) -> dict[str, Any]:
         if settings["tags"].setdefault(tag := rule.pop("tag", field), rule) is not rule:
             raise ValueError(f"the tag {tag!r} feeds two fields; give each its own")
     return settings
+
+
+def _models(cell: str | list[str]) -> list[str]:
+    """A name that no model can have would leave the well unwatched."""
+    models = re.findall(r"[^\s,;|]+", cell) if isinstance(cell, str) else cell
+    for model in models:
+        check_name(str(model))
+    return models
 
 
 def _fixed(name: str, cell: Any) -> Any:

@@ -71,3 +71,13 @@ def test_each_gateway_gets_only_its_own_wells(tmp_path):
     assert sent("gateway:pad5") == {"gateway:pad5": ["W1"]}
     with pytest.raises(InputError, match="names its gateways"):
         sent("group:north")
+
+
+def test_models_and_codes_reach_the_gateway_as_meant(tmp_path):
+    path = tmp_path / "wells.csv"
+    path.write_text("well,models,size,depth\nW,pcp;rod,057,0.5\n")
+    well = read_wells(path, ReadOptions())[""]["W"]
+    assert (well.models, well.fixed) == (["pcp", "rod"], {"size": "057", "depth": 0.5})
+    path.write_text("well,models\nW,pcp/rod\n")
+    with pytest.raises(InputError, match="row 2: 'pcp/rod' cannot name a model"):
+        read_wells(path, ReadOptions())
