@@ -8,6 +8,7 @@ The rules, for each well:
 - A field absent from the row takes its last value, if that is no newer than the row and no older
   than `hold`. A bad reading or a death ends that.
 - Arrays are not held unless named: a new load beside an old position is a card nobody measured.
+- A `workover` is never held: on each later row it would restart the well's baseline.
 - Backfill that is marked as such is assembled apart from live data.
 """
 
@@ -178,6 +179,7 @@ def _held(lane: _Lane, time: int, arrays: bool = False) -> Values:
         for field, last in lane.last.items()
         if last.timestamp <= time <= (time if last.expires is None else last.expires)
         and is_array(last.value) == arrays
+        and field != "workover"
     }
 
 

@@ -120,3 +120,9 @@ def test_invented_wells_and_fields_cannot_grow_the_state(monkeypatch):
     site.restart()
     assert sum(len(data) for data in site.saved.values() if data) <= 2 * 8000
     assert len(site.run(("a", 300 * MINUTE, 1))[-1][1]) <= 10
+
+
+def test_a_workover_happens_once():
+    readings = ("workover", 0, True), ("a", 0, 1), ("a", MINUTE, 2)
+    rows = Tags(hold="forever").run(*readings)
+    assert rows == [(0, {"workover": True, "a": 1}), (MINUTE, {"a": 2})]
