@@ -98,7 +98,15 @@ def failures(_folder):
     with tempfile.TemporaryDirectory() as scratch:
         failed.filter(~new).write_csv(listed := Path(scratch, "failures.csv"))
         reading = api.ReadOptions(labels=str(listed), lead="14d")
-        run = api.train("scada", rows.filter(~new), reading=reading, simulated=True, note=print)
+        run = api.train(
+            "scada",
+            rows.filter(~new),
+            reading=reading,
+            simulated=True,
+            folds=3,
+            budget="3min",
+            note=print,
+        )
     model = api.load(run)
     headings = ["Simulated, 40 new wells", "failures", "warned a day ahead", "median days"]
     headings += ["false alarms", "healthy well-months", "per 20 well-months"]

@@ -25,11 +25,11 @@ def recipes_for(name: str, task: Task, settings: Settings) -> dict[str, Recipe]:
         recipes = {settings.model: task.models[settings.model]}
     elif settings.size == "paper":
         raise InputError(f"--size paper needs --model: one of {', '.join(task.models)}")
-    if settings.adapt_to and not any(recipe.adapts for recipe in recipes.values()):
-        able = [key for key, recipe in task.models.items() if recipe.adapts]
-        raise InputError(
-            f"--adapt-to needs a model that adapts: {', '.join(able) or f'{name} has none'}"
-        )
+    if settings.adapt_to:
+        recipes = {key: recipe for key, recipe in recipes.items() if recipe.adapts}
+        if not recipes:
+            able = ", ".join(key for key, recipe in task.models.items() if recipe.adapts)
+            raise InputError(f"--adapt-to needs a model that adapts: {able or f'{name} has none'}")
     kinds = [task.options, *(recipe.options for recipe in recipes.values())]
     known = sorted({field for kind in kinds for field in kind.__struct_fields__})
     if unknown := sorted(settings.options.keys() - set(known)):
@@ -47,15 +47,21 @@ class Contest:
     context: Context
     cost_of: Callable[[Part], Cost]
 
-    def run(self, recipes: dict[str, Recipe], deadline: float) -> tuple[list[Candidate], list[str]]:
-        """Those that finished, and those that ran out of time. The first always finishes."""
+    def run(
+        self, recipes: dict[str, Recipe], deadline: float
+    ) -> tuple[list[Candidate], dict[str, str]]:
+        """Those that finished, and why the others did not. The first always finishes."""
         done: list[Candidate] = []
-        skipped = []
+        skipped = {}
         for name, recipe in recipes.items():
             try:
                 done.append(self._validated(name, recipe, deadline if done else float("inf")))
             except OutOfTimeError:
-                skipped.append(name)
+                skipped[name] = "needs a larger --budget"
+            except InputError as error:
+                if not done:
+                    raise
+                skipped[name] = str(error)
         return done, skipped
 
     def _validated(self, name: str, recipe: Recipe, deadline: float) -> Candidate:

@@ -66,7 +66,7 @@ def nested_answers(candidates: list[Candidate], held: Held, folds: Array) -> Arr
 
 
 def table(
-    candidates: list[Candidate], members: list[Candidate], skipped: list[str], held: Held
+    candidates: list[Candidate], members: list[Candidate], skipped: dict[str, str], held: Held
 ) -> list[dict[str, Any]]:
     """A line for each model, and one for the kept blend."""
 
@@ -82,5 +82,5 @@ def table(
         }
 
     groups = [[candidate] for candidate in candidates] + [members] * (len(members) > 1)
-    late = [{"model": name, "note": "needs a larger --budget", "kept": False} for name in skipped]
+    late = [{"model": name, "note": why, "kept": False} for name, why in skipped.items()]
     return [*map(line, groups), *late]

@@ -1,6 +1,7 @@
 """Fitting the alarm threshold to a budget of false alarms, on wells that the model had not seen."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -44,6 +45,9 @@ def fit_alarm(
         found = alarm_scores(outcomes, frame, tried)
         if not found or not found.healthy_months:
             return manifest, ["the rows have no times, so the alarm threshold stays at 0.5"]
+        # An alarm that stays up on a healthy well counts again for each month.
+        months_up = int(found.healthy_in_alarm * found.healthy_months)
+        found = replace(found, false_alarms=found.false_alarms + months_up)
         if not found.false_alarms or _rate_below(found) <= budget:
             break
     assert found

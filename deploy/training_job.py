@@ -41,7 +41,7 @@ def run_job(
     note(table.notes)  # They explain most failures, so they come first.
     frame = table.frame
     if earlier:
-        frame = joined(earlier.rows.collect(), frame, column or "label")
+        frame = _continued(earlier, frame, column or "label")
 
     def target(spec: Spec) -> pl.DataFrame:
         unlabelled = msgspec.structs.replace(reading or ReadOptions(), labels=None, lead=None)
@@ -57,6 +57,22 @@ def run_job(
         else:
             write_usual_report(folder / "report.html", run)
     return run
+
+
+def _continued(earlier: Run, new: pl.DataFrame, truth: str) -> pl.DataFrame:
+    manifest = earlier.bundle.manifest
+    faults = set(new.get_column("label", default=[])) - {None, manifest.healthy}
+    if faults and not manifest.validation.get("labelled", True):
+        raise InputError(
+            "--from names a run without labels, and a few labelled faults would replace all that "
+            "it knows; keep it, and train a second model on the labelled rows to serve beside it"
+        )
+    rows = joined(earlier.rows.collect(), new, truth)
+    if "timestamp" not in rows:
+        return rows
+    began = pl.col("timestamp").min().over(name for name in ("well", "case") if name in rows)
+    keys = ["well", began, *(["case"] if "case" in rows else []), "timestamp"]
+    return rows.sort(keys, maintain_order=True)
 
 
 def _settings(task: TaskName, earlier: Run | None, given: dict[str, Any]) -> Settings:

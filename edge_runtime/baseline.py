@@ -10,10 +10,12 @@ from collections.abc import Collection
 import msgspec
 import numpy as np
 
+from liftwatch.edge_runtime import workover
 from liftwatch.edge_runtime.packing import pack, unpack
-from liftwatch.edge_runtime.rows import Array, Row, Values, to_running
+from liftwatch.edge_runtime.rows import Array, Row, Values
 from liftwatch.edge_runtime.sampler import Sample, Sampler
 from liftwatch.edge_runtime.spec import Feature, Prepared, Region, Spec
+from liftwatch.edge_runtime.workover import Downtime
 
 _KEY = "\0baseline"  # among a sample's values, where no column's name can collide with it
 _HOUR = 3_600_000
@@ -21,53 +23,47 @@ USABLE = 8  # samples; with fewer, answers are `unsure`
 _QUICK, _SETTLED, _MOST = 16, 32, 64
 _SPACING = 7 * _HOUR  # between samples after the quick ones, so that they span a fortnight
 _LEARNING = 14 * 24 * _HOUR
-WORKOVER = 48 * _HOUR  # No pump is pulled and run again in less.
 
 
 class Baseline(msgspec.Struct):
-    samples: list[np.ndarray] = []  # dropped once it is frozen
+    """Learned in rounds: the first, and one more whenever a gauge appears that had been absent."""
+
+    summary: np.ndarray  # [2, features]: median and deviation, NaN where unknown
+    frozen: np.ndarray  # [features]
+    downtime: Downtime = msgspec.field(default_factory=Downtime)
+    samples: list[np.ndarray] = []  # of this round
     fingerprints: list[bytes] = []
-    began: int | None = None
-    latest: int | None = None
-    summary: np.ndarray | None = None  # [2, features]: median and deviation
-    count: int = 0
-    stopped_at: int | None = None
-    renewed_at: int = -1
+    times: list[int] = []
+
+    @classmethod
+    def empty(cls, width: int) -> "Baseline":
+        return cls(np.full((2, width), np.nan), np.zeros(width, bool))
 
     def learn(self, sample: Sample, features: Array) -> None:
-        time, frozen = sample.timestamp, self.count and not self.samples
-        if frozen or sample.fingerprint in self.fingerprints:
+        time, count = sample.timestamp, len(self.samples)
+        if (self.frozen | (features != features)).all() or sample.fingerprint in self.fingerprints:
             return
         if time is not None:
-            if time < self.renewed_at or (
-                self.count >= _QUICK and abs(time - (self.latest or 0)) < _SPACING
-            ):
+            if count >= _QUICK and self.times and abs(time - self.times[-1]) < _SPACING:
                 return
-            self.began, self.latest = time if self.began is None else self.began, time
-        self.samples.append(features.mean(0))
+            self.times.append(time)
+        self.samples.append(features)
         self.fingerprints.append(sample.fingerprint)
-        self.count += 1
-        self.summary = _summary(np.array(self.samples))
-        aged = time is not None and time - (self.began or 0) >= _LEARNING
-        if self.count >= (_SETTLED if aged else _MOST):
-            self.samples, self.fingerprints = [], []
+        self.summary = np.where(self.frozen, self.summary, _summary(np.array(self.samples)))
+        aged = self.times and self.times[-1] - self.times[0] >= _LEARNING
+        if count + 1 >= (_SETTLED if aged else _MOST):
+            self.frozen = ~np.isnan(self.summary[0])
+            self.samples, self.fingerprints, self.times = [], [], []
 
-    def is_workover(self, row: Row) -> bool:
-        """The row says so, or the pump starts after a long stop. A repeat of either is not one."""
-        time = row.timestamp
-        if time is not None and time <= self.renewed_at:
-            return False
-        if to_running(row.values.get("workover")):
-            return True
-        running = to_running(row.values.get("running"))
-        if time is None or running is None:
-            return False
-        if self.stopped_at is None:
-            self.stopped_at = None if running else time
-        elif running and time > self.stopped_at:
-            stopped_at, self.stopped_at = self.stopped_at, None
-            return time - stopped_at >= WORKOVER
-        return False
+    def is_new_pump(self, time: int, features: Array) -> bool:
+        centre, spread = self.summary
+        scale = spread + 0.01 * np.abs(centre) + 1e-30
+        return self.downtime.is_new_pump(time, features, centre, scale)
+
+    def doubt(self) -> str | None:
+        if len(self.samples) < USABLE and not self.frozen.any():
+            return "this well's baseline is still being learned"
+        return workover.DOUBT if self.downtime.after else None
 
 
 def _summary(samples: Array) -> Array:
@@ -107,9 +103,9 @@ class Relative(Spec, kw_only=True):
     def prepare(self, values: Values, wanted: Collection[str]) -> Prepared:
         return self.extend(self.inner.prepare(values, wanted), values[_KEY])
 
-    def extend(self, ready: Prepared, summary: Array | None) -> Prepared:
+    def extend(self, ready: Prepared, summary: Array) -> Prepared:
         x = ready.tensors["features"]
-        centre, spread = np.full((2, self._width), np.nan) if summary is None else summary
+        centre, spread = summary
         gap = x - centre
         # The other terms keep the ratio tame where a feature's usual value is near zero.
         ratio = gap / (np.abs(centre) + spread + 0.01 * np.abs(gap) + 1e-30)
@@ -117,7 +113,7 @@ class Relative(Spec, kw_only=True):
         return ready
 
     def sampler(self, wanted: Collection[str] = (), lateness: int = 0) -> Sampler:
-        return BaselineSampler(self, self.inner.sampler(wanted, lateness))
+        return workover.Declared(BaselineSampler(self, self.inner.sampler(wanted, lateness)))
 
     @functools.cached_property
     def _width(self) -> int:
@@ -137,20 +133,23 @@ class BaselineSampler:
         self._wells: dict[str, Baseline] = {}
 
     def feed(self, row: Row, fixed: Values | None = None) -> list[Sample]:
-        baseline = self._wells.get(row.well)
-        if baseline and baseline.is_workover(row):
-            self._inner.forget(row.well)
-            baseline = self._wells[row.well] = Baseline(renewed_at=row.timestamp or -1)
         samples = self._inner.feed(row, fixed)
         for sample in samples:
-            if ready := sample.prepared:
-                baseline = baseline or self._wells.setdefault(row.well, Baseline())
-                baseline.learn(sample, ready.tensors["features"])
-                sample.values = sample.values | {_KEY: baseline.summary}
-                self._spec.extend(ready, baseline.summary)
-                if baseline.count < USABLE:
-                    ready.doubt = ready.doubt or "this well's baseline is still being learned"
+            if sample.prepared:
+                self._relate(sample, sample.prepared)
+            elif sample.status == "stopped" and sample.timestamp and row.well in self._wells:
+                self._wells[row.well].downtime.stopped(sample.timestamp)
         return samples
+
+    def _relate(self, sample: Sample, ready: Prepared) -> None:
+        features, time = ready.tensors["features"].mean(0), sample.timestamp
+        baseline = self._wells.get(sample.well)
+        if not baseline or (time is not None and baseline.is_new_pump(time, features)):
+            baseline = self._wells[sample.well] = Baseline.empty(len(features))
+        baseline.learn(sample, features)
+        sample.values = sample.values | {_KEY: baseline.summary}
+        self._spec.extend(ready, baseline.summary)
+        ready.doubt = ready.doubt or baseline.doubt()
 
     def snapshot(self, well: str) -> bytes:
         return pack((self._inner.snapshot(well), self._wells.get(well)))

@@ -73,6 +73,8 @@ class Run:
 
     def export(self, path: Path, version: int = 1) -> Model:
         """Write the bundle, named after its file, unless the graph fails parity."""
+        if path.suffix != ".lwb":
+            raise InputError(f"{path}: a bundle's name ends in .lwb")
         check_name(path.stem)
         manifest = msgspec.structs.replace(self.bundle.manifest, name=path.stem, version=version)
         bundle = msgspec.structs.replace(self.bundle, manifest=manifest)

@@ -18,18 +18,20 @@ _MOST_REPEATS = 10
 
 
 def joined(old: pl.DataFrame, new: pl.DataFrame, truth: str) -> pl.DataFrame:
-    """A new row that repeats an old one corrects its label; it never erases one."""
-    rows = pl.concat(
-        [old.with_columns(**{NEW: False}), new.with_columns(**{NEW: True})], how="diagonal_relaxed"
+    """A new row that repeats an old one corrects its label; it never erases one.
+
+    Rows are the same if their well and time are, or with no times, their inputs.
+    """
+    shared = [name for name in old.columns if name in new and name != truth]
+    timed = "timestamp" in shared and not new["timestamp"].has_nulls()
+    keys = [name for name in ("well", "case", "timestamp") if name in shared] if timed else shared
+    labelled = pl.col(truth).is_not_null() if truth in new else pl.lit(False)
+    kept = old.join(new.filter(labelled), keys, "anti", nulls_equal=True, maintain_order="left")
+    context = new.filter(~labelled).join(old, keys, "anti", nulls_equal=True, maintain_order="left")
+    parts = ((kept, False), (context, False), (new.filter(labelled), True))
+    return pl.concat(
+        (rows.with_columns(**{NEW: flag}) for rows, flag in parts), how="diagonal_relaxed"
     )
-    if truth not in rows:
-        return rows
-    keys = [name for name in rows.columns if name not in (truth, NEW)]
-    rows = rows.group_by(keys, maintain_order=True).agg(
-        pl.col(truth).drop_nulls().last(), (pl.col(NEW) & pl.col(truth).is_not_null()).any()
-    )
-    order = [name for name in ("well", "case", "timestamp") if name in rows]
-    return rows.sort(order, maintain_order=True) if "timestamp" in rows else rows
 
 
 def emphasising(recipe: Recipe, samples: Array) -> Recipe:

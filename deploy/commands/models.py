@@ -7,6 +7,7 @@ import msgspec
 import typer
 
 from liftwatch.deploy.options import expand
+from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.tasks import TaskName
 from liftwatch.training.reading.options import ReadOptions
 from liftwatch.training.settings import Settings
@@ -26,8 +27,11 @@ def simulate(
     """Write simulated, labelled rows for a task."""
     from liftwatch.deploy.tables import writer_for
     from liftwatch.training import task as tasks
+    from liftwatch.training.reading.table import read
 
     write = writer_for(out)
+    if out.exists() and not read(out, task).frame["well"].str.starts_with(tasks.SIMULATED).all():
+        raise InputError(f"{out} holds real wells; name another file")
     frame = tasks.simulate(task, wells, seed)
     write(frame)
     print(f"Wrote {len(frame):,} simulated rows of {frame['well'].n_unique()} wells to {out}")

@@ -5,12 +5,13 @@ import functools
 import numpy as np
 
 from liftwatch.edge_runtime.rows import Array
-from liftwatch.edge_runtime.scada.memory import BLOCKS_PER_WINDOW
+from liftwatch.edge_runtime.scada.memory import BLOCKS_PER_WINDOW, median
 
 CHANNEL_FEATURES = (
     *("mean", "deviation", "variation", "noise", "roughness", "trend", "skew", "kurtosis"),
     *("lowest", "highest", "change", "late_change", "shift", "late_shift", "shift_in_deviations"),
-    *("recent_shift", "unrest", "late_unrest", "frequency", "tonality", "slow", "middle", "fast"),
+    *("trailing_shift", "recent_shift"),
+    *("unrest", "late_unrest", "frequency", "tonality", "slow", "middle", "fast"),
 )
 PAIR_FEATURES = ("correlation", "shift_gap", "late_shift_gap")
 MAX_PAIRED = 8  # channels; the number of pairs grows with the square
@@ -24,9 +25,9 @@ def pairs(channels: int) -> tuple[Array, Array]:
 
 
 class Statistics:
-    """Of `x`, [channels, cells] without gaps, and `past`, the blocks before it."""
+    """Of `x`, [channels, cells] without gaps, `past`, the blocks before it, and their `anchor`."""
 
-    def __init__(self, x: Array, past: Array) -> None:
+    def __init__(self, x: Array, past: Array, anchor: Array) -> None:
         starts, sizes, _, _ = _layout(x.shape[1])
         self.mean = _mean(x)
         self.centred = x - self.mean[:, None]
@@ -36,8 +37,9 @@ class Statistics:
         self.blocks = offsets + self.mean[:, None]
         self._unrest = np.sqrt(np.maximum(powers - offsets * offsets, 0))
         # A new well has no past: the start of the window stands in.
-        self.baseline, self._usual_unrest = _median(past, (self.blocks[:, 0], self._unrest[:, 0]))
-        self._recent = _median(past[0, :, -BLOCKS_PER_WINDOW:], self.blocks[:, 0])
+        self._trailing = median(past, (self.blocks[:, 0], self._unrest[:, 0]))
+        self.baseline, self._usual_unrest = np.where(anchor == anchor, anchor, self._trailing)
+        self._recent = median(past[0, :, -BLOCKS_PER_WINDOW:], self.blocks[:, 0])
 
     def features(self) -> Array:
         x, squares, blocks, baseline = self.centred, self._squares, self.blocks, self.baseline
@@ -69,6 +71,7 @@ class Statistics:
             shift,
             late_shift,
             (blocks[:, -1] - baseline) / usual,
+            (self.mean - self._trailing[0]) / size,
             (self.mean - self._recent) / size,
             np.log((_mean(self._unrest) + floor) / usual),
             np.log((self._unrest[:, -1] + floor) / usual),
@@ -96,11 +99,3 @@ def _mean(rows: Array) -> Array:
     """`rows.mean(1)` spends longer in its Python wrapper than on a short window's sums."""
     means: Array = np.add.reduce(rows, 1) / rows.shape[1]
     return means
-
-
-def _median(values: Array, default: Array | tuple[Array, ...]) -> Array:
-    """Along the last axis, ignoring NaN. numpy's nanmedian takes ten times as long."""
-    counts = (values == values).sum(-1)
-    starts = np.arange(0, values.size, values.shape[-1]).reshape(counts.shape)
-    middle = np.sort(values).ravel()[starts + counts // 2]
-    return np.where(counts > 0, middle, default)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from liftwatch.edge_runtime import workover
 from liftwatch.edge_runtime.errors import BadData
 from liftwatch.edge_runtime.packing import pack, unpack
 from liftwatch.edge_runtime.rows import Row, Values, to_number
@@ -66,18 +67,25 @@ class WindowSampler:
 
     def _sample(self, row: Row, window: Window, memory: Memory) -> Sample:
         fingerprint = hashlib.sha256(window.readings.data).digest()
-        sample = Sample(row.well, row.case, window.end * self._grid.period, fingerprint, {})
+        time = window.end * self._grid.period
+        sample = Sample(row.well, row.case, time, fingerprint, {})
         if not window.running[-1]:
             sample.status, sample.reason = "stopped", STOPPED
+            memory.downtime.stopped(time)
             return sample
         try:
             signals = working_signals(window, self._limits, self._fine, memory)
         except BadData as error:
             sample.status, sample.reason = "bad_data", str(error)
             return sample
-        sample.values = {"signals": signals, "past": memory.past(window.end, self._grid.window)}
+        past = memory.past(window.end, self._grid.window)
+        if memory.watch_for_new_pump(time, signals, past):
+            past[:] = np.nan
+        memory.settle(past)
+        sample.values = {"signals": signals, "past": past, "anchor": memory.anchor}
         memory.record(window.end, signals)
         if ready := prepare(self._spec, sample, self._wanted).prepared:
             had = dict(zip(self._grid.channels, memory.had.tolist(), strict=True))
             ready.dead = [name for name in ready.missing if had[name]]
+            ready.doubt = ready.doubt or (workover.DOUBT if memory.downtime.after else None)
         return sample

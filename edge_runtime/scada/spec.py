@@ -13,6 +13,7 @@ from liftwatch.edge_runtime.scada import signals
 from liftwatch.edge_runtime.scada.features import CHANNEL_FEATURES, PAIR_FEATURES, Statistics, pairs
 from liftwatch.edge_runtime.scada.sampler import WindowSampler
 from liftwatch.edge_runtime.spec import Feature, Prepared, Region, Spec
+from liftwatch.edge_runtime.workover import Declared
 
 MIN_CELLS = 4
 MAX_VALUES = 2**20  # in one window, over all channels: 4 MiB of a gateway's memory for each well
@@ -20,7 +21,7 @@ _SPARSE = 0.25  # Below this share of readings, a window is mostly straight line
 
 
 class ScadaSpec(Spec, kw_only=True):
-    """Its values are `signals`, [channels, cells], and `past`, the well's earlier levels.
+    """Its values are `signals`, [channels, cells], and the well's earlier levels: `past`, `anchor`.
 
     Besides `features` it makes `signals`, centred on the window's mean, and `levels`: each
     channel's mean, baseline and memory length. A missing channel is NaN in all three.
@@ -31,6 +32,7 @@ class ScadaSpec(Spec, kw_only=True):
     stride: int  # cells
     limits: dict[str, tuple[float, float]]  # outside these a reading is impossible
     fine: list[str]  # gauges that move at nearly every reading
+    fewest: int = 1  # with fewer working channels an answer is `unsure`
     denoise: list[str] = []
     remove_outliers: bool = False
 
@@ -67,7 +69,7 @@ class ScadaSpec(Spec, kw_only=True):
         return values | {"signals": np.where(kept[:, None], values["signals"], np.float32(np.nan))}
 
     def sampler(self, wanted: Collection[str] = (), lateness: int = 0) -> Sampler:
-        return WindowSampler(self, wanted, lateness)
+        return Declared(WindowSampler(self, wanted, lateness))
 
     def prepare(self, values: Values, wanted: Collection[str]) -> Prepared:
         raw, past = values["signals"], values["past"]
@@ -75,7 +77,7 @@ class ScadaSpec(Spec, kw_only=True):
         if not any(counts):
             raise BadData("no channel has readings over half of the window and near its end")
         absent = np.equal(counts, 0)
-        found = Statistics(self._cleaned(raw, counts), past)
+        found = Statistics(self._cleaned(raw, counts), past, values["anchor"])
         tensors = {"features": found.features().clip(-LARGEST, LARGEST)}
         missing = [name for name, count in zip(self.fields, counts, strict=True) if not count]
         if missing:
@@ -86,12 +88,18 @@ class ScadaSpec(Spec, kw_only=True):
             lags = signals.memory_lengths(np.hstack([past[0], found.blocks]))
             levels = np.column_stack([found.mean, found.baseline, lags])
             tensors["levels"] = np.where(absent[:, None], np.nan, levels)
-        sparse = max(counts) < _SPARSE * self.window
         return Prepared(
             {name: tensor[None].astype(np.float32) for name, tensor in tensors.items()},
             missing,
-            "readings are much further apart than the model's period" if sparse else None,
+            self._doubt(counts),
         )
+
+    def _doubt(self, counts: list[int]) -> str | None:
+        if max(counts) < _SPARSE * self.window:
+            return "readings are much further apart than the model's period"
+        if (working := len(counts) - counts.count(0)) < self.fewest:
+            return f"only {working} of {len(counts)} channels are usable"
+        return None
 
     def _cleaned(self, raw: Array, counts: list[int]) -> Array:
         x = raw.astype(np.float64)

@@ -4,6 +4,8 @@ A wrong clock must not cost a well its history, so a jump begins a new track and
 kept: rows that return to it, or backfill that continues it, carry on there.
 """
 
+import copy
+
 import msgspec
 
 from liftwatch.edge_runtime.rows import Values, to_number, to_running
@@ -81,8 +83,10 @@ class Stream:
         """After an outage the well keeps its memory; a track in another time starts afresh."""
         if len(self._tracks) == _MAX_TRACKS:
             self._retire(min(self._tracks, key=lambda p: p[0].state.newest - p[0].state.start))
-        memory = before[1].copy() if before else Memory.empty(len(self._grid.channels))
-        self._tracks.append((Track.begin(self._grid, timestamp, warm=before is not None), memory))
+        memory = copy.deepcopy(before[1]) if before else Memory.empty(len(self._grid.channels))
+        track = Track.begin(self._grid, timestamp, warm=before is not None)
+        track.state.running = before[0].is_running() if before else True
+        self._tracks.append((track, memory))
         self._tracks.sort(key=lambda pair: -pair[0].state.start)
         return [(window, before[1]) for window in before[0].close_all()] if before else []
 

@@ -10,7 +10,7 @@ from array import array
 import msgspec
 import numpy as np
 
-from liftwatch.edge_runtime.rows import LARGEST, Array, Values, to_number, to_running
+from liftwatch.edge_runtime.rows import LARGEST, SENTINELS, Array, Values, to_number, to_running
 
 GRACE = 5  # periods that a window waits for a slow field
 
@@ -96,6 +96,10 @@ class Track:
             windows += self._close()
         return windows
 
+    def is_running(self) -> bool:
+        said = np.frombuffer(self._cells[self._width - 1 :: self._width], np.float32)
+        return bool(_held(said, self.state.running)[-1])
+
     def close_all(self) -> list[Window]:
         """Time has jumped ahead: close every window that holds a row."""
         windows = []
@@ -116,7 +120,7 @@ class Track:
                 if value is None:
                     continue
                 value = to_number(value)
-            if -LARGEST < value < LARGEST:
+            if -LARGEST < value < LARGEST and (value >= 0 or value not in SENTINELS):
                 if timestamp > reached[column]:
                     reached[column] = timestamp
                 if (held := cells[offset + column]) != held:

@@ -64,6 +64,31 @@ def test_only_a_workover_starts_the_baseline_again(usual, marked, renewed):
     assert (share_abnormal(found[-50:]) < 0.2) == renewed
 
 
+def test_a_faulty_pump_that_was_only_shut_in_stays_abnormal(usual):
+    faulty = changed(well("new", level=100), "amps", lambda day: 25.0 * (day >= 80))
+    shut_in = faulty.with_columns(running=~pl.int_range(pl.len()).is_between(96, 99))
+    assert share_abnormal(api.diagnose(usual, shut_in)[-50:]) > 0.9
+
+
+def test_a_gauge_fitted_later_gets_a_baseline(usual):
+    rows = changed(
+        well("new", level=100), "psi", lambda day: np.where(day < 40, np.nan, -25.0 * (day > 140))
+    )
+    assert share_abnormal(api.diagnose(usual, rows)[-50:]) > 0.9
+
+
+def test_a_few_labels_cannot_replace_a_model_of_the_usual(usual):
+    with pytest.raises(InputError, match="serve beside it"):
+        api.train("records", well("new", 8).with_columns(label=pl.lit("leak")), start_from=usual)
+
+
+def test_a_bundle_holds_no_remarks(tmp_path):
+    rows = api.simulate("efficiency", 30).with_columns(remark=pl.lit("private"))
+    inputs = ["stroke_frequency", "fluid_level", "power"]
+    run = api.train("efficiency", rows, model="gp", folds=2, inputs=inputs)
+    assert all(set(probe.values) <= set(inputs) for probe in run.bundle.probes)
+
+
 @pytest.mark.parametrize("cut", [5, 25, 120])
 def test_the_baseline_survives_a_restart_and_repeats(usual, cut):
     model, rows = api.load(usual), list(rows_of(well("new")))

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftwatch.edge_runtime.rows import Row
+from liftwatch.edge_runtime.scada.features import CHANNEL_FEATURES
 from liftwatch.edge_runtime.scada.spec import ScadaSpec
 
 MINUTE = 60_000
@@ -140,6 +141,47 @@ def test_a_stop_is_held_until_the_pump_is_said_to_run():
 def test_a_dead_gauge_is_missing_and_known_to_have_worked(dead):
     last = feed(rows(1, 31) + rows(31, 61, b=dead))[-1]
     assert (last.status, last.prepared.missing, last.prepared.dead) == ("ok", ["b"], ["b"])
+
+
+def test_a_stop_outlasts_an_outage():
+    assert feed([*rows(1, 31), row(31, running=False), *rows(201, 241)])[-1].status == "stopped"
+
+
+def shift_of_a(sample):
+    return sample.prepared.tensors["features"][0, CHANNEL_FEATURES.index("shift")]
+
+
+def raised(start, stop, by):
+    return [row(minute, a=row(minute).values["a"] + by) for minute in range(start, stop)]
+
+
+def test_a_lasting_fault_never_becomes_the_baseline():
+    assert shift_of_a(feed(rows(1, 300) + raised(300, 1500, 5))[-1]) > 0.4
+
+
+@pytest.mark.parametrize(("after", "shift"), [(5, 0.5), (-4, 0)], ids=["same pump", "new pump"])
+def test_a_long_stop_is_a_workover_only_if_the_pump_comes_back_changed(after, shift):
+    stop = rows(400, 3400, running=False)
+    found = feed(
+        rows(1, 300)
+        + raised(300, 400, 5)
+        + stop
+        + [row(3400, running=True)]
+        + raised(3401, 3600, after)
+    )
+    assert any(s.prepared and "long stop" in (s.prepared.doubt or "") for s in found)
+    assert shift_of_a(found[-1]) == pytest.approx(shift, abs=0.1)
+
+
+def test_a_declared_workover_starts_the_well_afresh_once():
+    workover = row(300, names="", workover=True)
+    found = feed([*rows(1, 300), workover, *raised(301, 350, 5), workover, *raised(350, 361, 5)])
+    assert ends(found)[-1] == 360
+    assert abs(shift_of_a(found[-1])) < 0.1
+
+
+def test_too_few_channels_are_a_doubt():
+    assert "only 1 of 3" in feed(rows(1, 31, names="a"), sampler(fewest=2))[-1].prepared.doubt
 
 
 def test_a_sensor_that_the_well_never_had_is_not_dead():

@@ -8,6 +8,8 @@ from liftwatch.training.parts import Chain, Part, Pick
 from liftwatch.training.task import Context, Recipe
 from liftwatch.training.trees import Trees
 
+_ROWS = 12_000  # drawn for each tree; its few leaves gain nothing from more
+
 
 class ForestOptions(BalancedOptions, frozen=True):
     trees: int = 100
@@ -23,6 +25,7 @@ def fit(data: Dataset, options: ForestOptions, context: Context) -> Part:
         options.trees,
         max_leaf_nodes=options.leaves,
         min_samples_leaf=options.leaf,
+        max_samples=_ROWS if len(y) > _ROWS and not options.random_splits else None,
         random_state=context.seed,
         n_jobs=-1,
     )

@@ -34,6 +34,7 @@ from liftwatch.training.task import Context, Options, Recipe
 
 Watched = Callable[[str], bool]  # takes a feature's name
 _ROWS, _POINTS, _TREES = 8192, 2048, 100
+_SKEW = 1.3  # Anomaly scores lean upwards: their lower half is the narrower.
 _FEWEST = 30  # rows in each half of the wells, for one half to judge the other
 _TOGETHER, _MOST_PAIRS = 0.8, 64  # the least correlation of a pair that is watched
 
@@ -84,8 +85,9 @@ def _held_out(view: View, whole: Part, x: Array, halves: Array) -> Array:
 
 
 def _logit(scores: Array, edge: float) -> Part:
-    """The median and the deviation are robust, because unlabelled history holds faults too."""
-    (median,), (deviation,) = robust_statistics(scores)
+    """The deviation comes from the lower half, because unlabelled history holds faults too."""
+    low, median = np.quantile(scores.astype(np.float64), [0.16, 0.5])
+    deviation = np.maximum(_SKEW * (median - low), 1e-3)
     return Scale(1 / deviation, -median / deviation - edge)
 
 

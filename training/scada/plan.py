@@ -1,5 +1,7 @@
 """Choosing the grid and the window, and describing the gauges. Labels play no part."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -58,12 +60,19 @@ def plan(frame: pl.DataFrame, settings: Settings) -> ScadaSpec:
             stride=_cells("stride", settings.stride, period) or max(1, window // 4),
             limits={name: limits for name, (limits, _) in gauges.items()},
             fine=[name for name, (_, fine) in gauges.items() if fine],
+            fewest=_fewest(frame, channels),
             denoise=_chosen(options.denoise, channels),
             remove_outliers=options.remove_outliers,
         )
     except ValueError as error:
         step = format_duration(period)
         raise InputError(f"{error}; the period is {step}, so change --window or --period") from None
+
+
+def _fewest(frame: pl.DataFrame, channels: list[str]) -> int:
+    """Half of the channels that the typical well has."""
+    fitted = pl.sum_horizontal(pl.col(name).is_not_null().any() for name in channels)
+    return math.ceil(np.median(frame.group_by("well").agg(count=fitted)["count"]) / 2)
 
 
 def _chosen(text: str, channels: list[str]) -> list[str]:
