@@ -50,15 +50,9 @@ def outcomes_of(
             records.append(
                 (row, sample.well, sample.case, sample.timestamp, found.status, found.reason)
             )
-            answers.append(_answer(found) or blank)
+            answers.append(found.answer() or blank)
     if not records:
         raise InputError("no labelled row or window of a running pump was found to score")
     samples = pl.DataFrame(records, SAMPLE_COLUMNS, orient="row")
     samples = samples.with_columns(truth=truths.gather(samples["row"]))
     return Outcomes(samples, np.array(answers), manifest.classes, manifest.healthy)
-
-
-def _answer(found: Diagnosis) -> list[float]:
-    if found.interval and found.estimate is not None:
-        return [found.interval[0], found.estimate, found.interval[1]]
-    return list((found.probabilities or {}).values())

@@ -17,6 +17,7 @@ from liftwatch.edge_runtime.tasks import TaskName
 from liftwatch.export.run import Run
 from liftwatch.training.continuation import joined
 from liftwatch.training.reading.options import ReadOptions
+from liftwatch.training.reading.order import time_order
 from liftwatch.training.reading.table import read
 from liftwatch.training.settings import Settings
 from liftwatch.training.task import load_task
@@ -68,11 +69,8 @@ def _continued(earlier: Run, new: pl.DataFrame, truth: str) -> pl.DataFrame:
             "it knows; keep it, and train a second model on the labelled rows to serve beside it"
         )
     rows = joined(earlier.rows.collect(), new, truth)
-    if "timestamp" not in rows:
-        return rows
-    began = pl.col("timestamp").min().over(name for name in ("well", "case") if name in rows)
-    keys = ["well", began, *(["case"] if "case" in rows else []), "timestamp"]
-    return rows.sort(keys, maintain_order=True)
+    order = time_order(rows, manifest.task, [])
+    return rows if order is None else rows[order]
 
 
 def _settings(task: TaskName, earlier: Run | None, given: dict[str, Any]) -> Settings:

@@ -33,3 +33,9 @@ class Diagnosis(msgspec.Struct, omit_defaults=True):
     details: dict[str, Any] = {}
     case: str = ""
     simulated: bool = False
+
+    def answer(self) -> list[float]:
+        """The probabilities, or [low, estimate, high]; empty if there is neither."""
+        if self.interval and self.estimate is not None:
+            return [self.interval[0], self.estimate, self.interval[1]]
+        return list((self.probabilities or {}).values())

@@ -56,10 +56,7 @@ class History:
 
     def add(self, row: int, sample: Sample, found: Diagnosis) -> None:
         self._samples.append((row, sample.well, sample.case, sample.timestamp, found.status))
-        answer = list((found.probabilities or {}).values())
-        if found.interval and found.estimate is not None:
-            answer = [found.interval[0], found.estimate, found.interval[1]]
-        self._answers.extend(answer or [np.nan] * self._width)
+        self._answers.extend(found.answer() or [np.nan] * self._width)
         time = sample.timestamp or 0
         self._end = max(self._end, time)
         if time >= self._latest.get(sample.well, (0,))[0]:

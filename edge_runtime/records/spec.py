@@ -26,10 +26,6 @@ class RecordsSpec(Spec, kw_only=True):
             for level in levels
         ]
 
-    def convert(self, values: Values) -> Values:
-        """Only the inputs: ids and remarks must not reach the probes that a bundle carries."""
-        return super().convert({name: values.get(name) for name in self.fields})
-
     def prepare(self, values: Values, wanted: Collection[str]) -> Prepared:
         row = [values[name] for name in self._numbers]
         missing = [name for name, value in zip(self._numbers, row, strict=True) if value != value]

@@ -77,6 +77,16 @@ def test_a_gauge_fitted_later_gets_a_baseline(usual):
     assert share_abnormal(api.diagnose(usual, rows)[-50:]) > 0.9
 
 
+def test_a_newest_first_file_gives_the_same_diagnoses(usual):
+    faulty = changed(well("new", level=100), "amps", lambda day: 25.0 * (day >= 150))
+    assert api.diagnose(usual, faulty.reverse()) == api.diagnose(usual, faulty)
+
+
+def test_a_frozen_feed_is_bad_data(usual):
+    frozen = well("new").with_columns(pl.col(FIELDS).gather(pl.int_range(pl.len()).clip(0, 100)))
+    assert {d.status for d in api.diagnose(usual, frozen)[120:]} == {"bad_data"}
+
+
 def test_a_few_labels_cannot_replace_a_model_of_the_usual(usual):
     with pytest.raises(InputError, match="serve beside it"):
         api.train("records", well("new", 8).with_columns(label=pl.lit("leak")), start_from=usual)

@@ -16,9 +16,10 @@ from liftwatch.training.reading import headers
 from liftwatch.training.reading.events import label_rows
 from liftwatch.training.reading.joining import joined
 from liftwatch.training.reading.options import ReadOptions
+from liftwatch.training.reading.order import time_order
 from liftwatch.training.reading.recordings import read_recording
 from liftwatch.training.reading.rowformat import Part, inputs, to_rows
-from liftwatch.training.reading.sheet import counted, listed
+from liftwatch.training.reading.sheet import listed
 from liftwatch.training.reading.sources import files_in, open_sheets
 from liftwatch.training.reading.spelling import unify
 from liftwatch.training.reading.times import OpenDates
@@ -70,7 +71,7 @@ def read(
     order = [name for name in _FIRST if name in frame.columns]
     frame = frame.select(frame[n] for n in order + sorted(inputs(frame), key=_alphabetical))
     columns = frame.get_columns()
-    rows = _time_order(frame, notes) if task == "scada" else None
+    rows = time_order(frame, task, notes)
     del frame
     return Table(_finished(columns, rows), notes)
 
@@ -157,29 +158,6 @@ def _check_inputs(
             f"The model's inputs {listed(absent, 20)} are not in the data. "
             "If a column holds one under another name, give --column FIELD=HEADER."
         )
-
-
-def _time_order(frame: pl.DataFrame, notes: list[str]) -> pl.Series | None:
-    """The rows by well, case and time; None if they are so already."""
-    names = [name for name in ("well", "case") if name in frame.columns]
-    keys = pl.DataFrame([*(_ranks(frame[name]) for name in names), frame["timestamp"]])
-    rows = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
-    keys = keys[rows]
-    repeats = keys.select(pl.all_horizontal(pl.all() == pl.all().shift())).to_series()
-    if count := repeats.sum():
-        first = frame[rows.filter(repeats)[0]]
-        notes.append(
-            f"{counted(int(count), 'row')} with the same well and time as an earlier one (first: "
-            f"{first['well'][0]!r} at {first['timestamp'][0]:%Y-%m-%d %H:%M:%S}); where both "
-            "have a value, the earlier row's counts."
-        )
-    return None if rows.is_sorted() else rows
-
-
-def _ranks(cells: pl.Series) -> pl.Series:
-    distinct = cells.unique().sort()
-    ranks = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-    return cells.to_physical().replace_strict(distinct.to_physical(), ranks)
 
 
 def _finished(columns: list[pl.Series], rows: pl.Series | None) -> pl.DataFrame:
