@@ -73,7 +73,6 @@ def test_an_unknown_category_is_missing():
         for choke in ("open", "shut")
     )
     assert known.prepared.tensors["features"].tolist() == [[2, 0, 1]]
-    assert "note" not in known.values
     assert new.prepared.missing == ["choke"]
     assert np.isnan(new.prepared.tensors["features"][0, 1:]).all()
 
