@@ -78,6 +78,11 @@ class Core:
             out += self._notify(name)
         return out
 
+    def set_stalled(self, duty: Duty, name: str) -> list[Message]:
+        duty.watches[name].stalled = True
+        self.roster.changed.add(name)
+        return self._notify(name)
+
     def set_lost(self, lost: bool) -> list[Message]:
         self.site.lost = lost
         return [self._message(LinkNotice(self._settings.name, lost))]
@@ -154,6 +159,8 @@ class Core:
         self._counters["diagnoses"] += 1
         if not news:
             return
+        if watch.stalled:  # From here on it must prove itself, like any model that gave `bad_data`.
+            watch.resume()
         policy = duty.terms(name).policy
         alarm = watch.tracker.update(diagnosis, time, policy)
         if alarm or (self.site.amnesia and (alarm := watch.tracker.all_clear(diagnosis, policy))):
@@ -166,9 +173,9 @@ class Core:
 
     def _notify(self, name: str) -> list[Message]:
         well = self.wells[name]
-        dead = {duty.name: duty.watches[name].dead for duty in self.duties if name in duty.watches}
-        fields = sorted(set().union(*dead.values()) - {EVERYTHING})
-        unusable = [model for model, found in dead.items() if EVERYTHING in found]
+        watches = {duty.name: duty.watches[name] for duty in self.duties if name in duty.watches}
+        fields = sorted({field for each in watches.values() for field in each.dead} - {EVERYTHING})
+        unusable = [model for model, w in watches.items() if w.stalled or EVERYTHING in w.dead]
         notice = Notice(name, well.silent, fields, unusable)
         if notice == (well.notice or (None if self.site.amnesia else Notice(name))):
             return []

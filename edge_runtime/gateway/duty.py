@@ -1,5 +1,7 @@
 """A live model, the wells that it serves, and the candidate that shadows it."""
 
+import itertools
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ from liftwatch.edge_runtime.model import Model
 from liftwatch.edge_runtime.rows import Row, Values
 
 PLAIN = WellSettings()
+_USUAL_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,14 @@ class Duty:
             if live and (live.label or live.interval):
                 self.trial.compared += 1
                 self.trial.agreed += live.covers(diagnosis)
+
+    def patience(self, well: str) -> float:
+        """Seconds in which a well that sends rows should get a diagnosis, if it has had some."""
+        order, window = self.watches[well].tracker.order, self.live.window
+        if not self.terms(well).serves or len(order.ids) < (1 if window else _USUAL_STEPS):
+            return math.inf
+        steps = [_USUAL_STEPS * abs(b - a) for a, b in itertools.pairwise(order.times)]
+        return max([2 * window, *steps]) / 1000
 
     def forget(self, well: str) -> None:
         for runner in self.runners():

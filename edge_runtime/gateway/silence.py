@@ -1,4 +1,4 @@
-"""Who has stopped talking, by the monotonic clock: one well, or the link to all of them."""
+"""Who has stopped talking, by the monotonic clock: a model, a well, or the link to them all."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ _WELLS_A_SECOND = 100  # keeps the looks under a thousandth of a core
 class Silence:
     def __init__(self, now: float) -> None:
         self._heard: dict[str, float] = {}
+        self._latest: dict[tuple[str, str], tuple[str, float]] = {}  # diagnosis, and since when
         # A well cannot be blamed for the time before this: the daemon or the link was down.
         self._listening_since = self._last_heard = self._last_online = self._next_look = now
 
@@ -32,6 +33,25 @@ class Silence:
             return []
         self._next_look = now + min(len(core.wells) / _WELLS_A_SECOND, _LONGEST_PAUSE)
         self._heard = {name: self._heard.get(name, 0.0) for name in core.wells}
+        return self._stalled(core, now) + self._silent(core, now)
+
+    def _stalled(self, core: Core, now: float) -> list[Message]:
+        """Rows come but give nothing new: their clock was set back, or their inputs have gone."""
+        notices, before, self._latest = [], self._latest, {}
+        for duty in core.duties:
+            for name, watch in duty.watches.items():
+                if watch.stalled or core.wells[name].silent or not watch.tracker.order.ids:
+                    continue
+                latest = watch.tracker.order.ids[-1]
+                known, since = before.get((duty.name, name), ("", now))
+                since = since if known == latest else now
+                self._latest[duty.name, name] = latest, since
+                waited = self._heard[name] - max(since, self._listening_since)
+                if waited > 0 and waited > max(duty.patience(name), core.patience(name)):
+                    notices += core.set_stalled(duty, name)
+        return notices
+
+    def _silent(self, core: Core, now: float) -> list[Message]:
         used = {
             name: (now - max(self._heard[name], self._listening_since)) / core.patience(name)
             for name, well in core.wells.items()

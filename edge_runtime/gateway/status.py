@@ -44,7 +44,7 @@ class Notice(msgspec.Struct):
     well: str
     silent: bool = False
     dead: list[str] = []  # fields that it used to send
-    unusable: list[str] = []  # models that give only `bad_data`
+    unusable: list[str] = []  # models that give only `bad_data`, or nothing any more
 
 
 class LinkNotice(msgspec.Struct):

@@ -30,6 +30,7 @@ class Watch(msgspec.Struct, array_like=True):
     dead: list[str] = []
     lately: list[list[str]] = []  # the dead fields of the last few diagnoses
     sent: Verdict | None = None
+    stalled: bool = False  # whether rows come, yet no new diagnosis does
 
     def note_dead(self, dead: list[str], confirmations: int) -> bool:
         """Whether `self.dead` has changed. A field dies, or recovers, over several diagnoses."""
@@ -41,6 +42,10 @@ class Watch(msgspec.Struct, array_like=True):
         before, still = self.dead, set(self.dead) & set().union(*lately)
         self.dead = sorted(always | still)
         return self.dead != before
+
+    def resume(self) -> None:
+        self.stalled, self.dead = False, sorted({*self.dead, EVERYTHING})
+        self.lately = [self.dead]
 
     def worth_sending(self, diagnosis: Diagnosis, time: int, heartbeat: int) -> bool:
         """On a metered link: whether it differs from the last one sent, or a heartbeat is due."""

@@ -331,6 +331,20 @@ def test_a_lost_link_gives_one_notice_and_not_one_a_well():
     assert watched(lambda well, hour: True, online=lambda hour: not 1 < hour < 9) == once
 
 
+@pytest.mark.parametrize("fault", ["nulls", "clock set back", "none"])
+def test_rows_that_give_no_diagnosis_give_one_notice(fault):
+    running, silence, notices = core("pcp"), Silence(0), []
+    for number, row in enumerate(rows := rig.rows("pcp", 500, wells=1)):
+        if 200 <= number < 380 and fault != "none":
+            blank = Row(row.well, row.timestamp, dict.fromkeys(row.values))
+            row = blank if fault == "nulls" else rows[number - 190]
+        notices += feed(running, [row])
+        silence.heard([row.well], number * 600)
+        notices += silence.look(running, True, number * 600)
+    told = [notice["unusable"] for notice in said(notices, "notice")]
+    assert told == ([] if fault == "none" else [["pcp"], []])
+
+
 def test_a_daily_well_is_given_days():
     running = core()
     feed(running, rig.rows("esp", 3, wells=1))
