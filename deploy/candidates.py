@@ -1,13 +1,16 @@
-"""Validating each of a task's models in turn, within the time budget."""
+"""Validating each of a task's models, within the time budget."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from liftwatch.deploy.selection import Candidate
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.export.packaging import Cost
+from liftwatch.training import cluster, ranks
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.parts import Part
 from liftwatch.training.settings import Settings
@@ -51,39 +54,53 @@ class Contest:
         self, recipes: dict[str, Recipe], deadline: float
     ) -> tuple[list[Candidate], dict[str, str]]:
         """Those that finished, and why the others did not. The first always finishes."""
-        done: list[Candidate] = []
-        skipped = {}
-        for name, recipe in recipes.items():
-            try:
-                done.append(self._validated(name, recipe, deadline if done else float("inf")))
-            except OutOfTimeError:
-                skipped[name] = "needs a larger --budget"
-            except InputError as error:
-                if not done:
-                    raise
-                skipped[name] = str(error)
+        first, context = next(iter(recipes)), replace(self.context, agreed=ranks.from_first)
+        jobs = [
+            (
+                partial(_validated, name, recipe, self.data, self.folds, self.settings),
+                replace(context.child(name), deadline=math.inf if name == first else deadline),
+            )
+            for name, recipe in recipes.items()
+        ]
+        if (workers := cluster.workers()) > 1:
+            context.show(f"{', '.join(recipes)} on {workers} workers")
+        done, skipped = [], {}
+        for name, found in zip(recipes, cluster.spread(jobs), strict=True):
+            if isinstance(found, str):
+                skipped[name] = found
+            else:
+                answers, part, seconds = found
+                done.append(Candidate(name, answers, part, self.cost_of(part), seconds))
         return done, skipped
 
-    def _validated(self, name: str, recipe: Recipe, deadline: float) -> Candidate:
-        began, count, show = time.monotonic(), int(self.folds.max()) + 1, self.context.show
-        stage, times = "", []
 
-        def after_fold(done: int) -> None:
-            nonlocal stage
-            times.append(time.monotonic())
-            # The first fold is no guide to the rest: it may have pretrained for all of them.
-            pace = (times[-1] - times[1]) / (done - 1) if done > 1 else 0
-            if times[-1] + pace * (count + 1 - done) > deadline:
-                raise OutOfTimeError
-            stage = f"{name}: fold {done + 1} of {count}" if done < count else f"{name}: all rows"
-            show(stage)
+def _validated(
+    name: str, recipe: Recipe, data: Dataset, folds: Array, settings: Settings, context: Context
+) -> tuple[Array, Part, float] | str:
+    """The out-of-fold answers, the fit on all rows, and the seconds; or why there are none."""
+    count, show = int(folds.max()) + 1, context.show
+    stage, times = "", []
 
-        context = replace(
-            self.context.child(name), deadline=deadline, show=lambda text: show(f"{stage}, {text}")
-        )
+    def after_fold(done: int) -> None:
+        nonlocal stage
+        times.append(time.monotonic())
+        # The first fold is no guide to the rest: it may have pretrained for all of them.
+        pace = (times[-1] - times[1]) / (done - 1) if done > 1 else 0
+        if context.agreed(times[-1] + pace * (count + 1 - done) > context.deadline):
+            raise OutOfTimeError
+        stage = f"{name}: fold {done + 1} of {count}" if done < count else f"{name}: all rows"
+        show(stage)
+
+    staged = replace(context, show=lambda text: show(f"{stage}, {text}"))
+    options = options_for(recipe.options, settings)
+    try:
         after_fold(0)
-        options = options_for(recipe.options, self.settings)
-        answers = out_of_fold(recipe, options, self.data, self.folds, context, after_fold)
-        part = fit_recipe(recipe, options, self.data, context)
-        cost = self.cost_of(part)
-        return Candidate(name, answers, part, cost, round(time.monotonic() - began, 1))
+        answers = out_of_fold(recipe, options, data, folds, staged, after_fold)
+        part = fit_recipe(recipe, options, data, staged)
+    except OutOfTimeError:
+        return "needs a larger --budget"
+    except InputError as error:
+        if context.deadline == math.inf:  # Nothing can stand in for the first model.
+            raise
+        return str(error)
+    return answers, part, round(time.monotonic() - times[0], 1)

@@ -15,6 +15,7 @@ from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.spec import Spec
 from liftwatch.edge_runtime.tasks import TaskName
 from liftwatch.export.run import Run
+from liftwatch.training import ranks
 from liftwatch.training.continuation import joined
 from liftwatch.training.reading.options import ReadOptions
 from liftwatch.training.reading.order import time_order
@@ -33,6 +34,7 @@ def run_job(
     show: Callable[[str], None],
     note: Callable[[list[str]], None],
 ) -> Run:
+    folder = folder if ranks.join() else None
     settings = _settings(task, earlier, given)
     known = earlier.bundle.manifest if earlier else None
     classes = [settings.healthy, *(known.classes if known else [])]

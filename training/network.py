@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.edge_runtime.spec import Tensors
+from liftwatch.training import gpu, ranks
 from liftwatch.training.task import Context
 
 Batch = dict[str, Tensor]
@@ -21,7 +22,10 @@ _PREDICT_VALUES = 2**19  # input values in one batch of predictions, to bound me
 
 
 class Network:
-    """`module(*inputs)` gives [examples, columns]. `example` names the inputs and their shapes."""
+    """`module(*inputs)` gives [examples, columns]. `example` names the inputs and their shapes.
+
+    A module whose `heavy` is true answers on a GPU if there is one, in full float32.
+    """
 
     def __init__(self, module: nn.Module, example: Tensors) -> None:
         self.module = module.cpu().eval()
@@ -30,12 +34,12 @@ class Network:
     def __call__(self, x: Tensors | Array) -> Array:
         inputs = [x[name] for name in self.example] if isinstance(x, dict) else [x]
         size = min(512, max(1, _PREDICT_VALUES // sum(tensor[0].size for tensor in inputs)))
-        with torch.inference_mode():
+        with gpu.answering(self.module) as device, torch.inference_mode():
             outputs = [
-                self.module(*(torch.tensor(tensor[start : start + size]) for tensor in inputs))
+                self.module(*(torch.tensor(a[start : start + size], device=device) for a in inputs))
                 for start in range(0, len(inputs[0]), size)
             ]
-        return torch.cat(outputs).numpy()
+        return torch.cat(outputs).cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,6 @@ def train_network(
     *,
     weights: Array | None = None,
     augment: Callable[[Tensors, np.random.Generator], None] | None = None,
-    parameters: Any = None,
-    after_step: Callable[[], None] | None = None,
     also_saved: Sequence[Any] = (),
 ) -> None:
     """Minimise `loss` over batches of `arrays` (inputs and targets alike), on CUDA if present.
@@ -67,34 +69,44 @@ def train_network(
     `weights` draws examples with replacement; `augment` changes a numpy batch in place.
     `also_saved` holds other optimisers or modules that a resumed fit needs. A second network
     in one fit needs its own `context.child(...)`. The module ends on the CPU, in eval mode.
+    Under torchrun `loss` gets a share of each batch, so it must be a mean over the examples.
     """
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = gpu.device()
     module.to(device).train()
+    for helper in also_saved:  # before resuming: an optimiser's state loads beside its weights
+        if isinstance(helper, nn.Module):
+            helper.to(device)
     optimiser = torch.optim.AdamW(
-        parameters or module.parameters(), schedule.rate, weight_decay=schedule.decay, fused=True
+        module.parameters(), schedule.rate, weight_decay=schedule.decay, fused=True
     )
     count = len(next(iter(arrays.values())))
     drawn = schedule.per_epoch or count
     batches = max(1, round(drawn / schedule.batch))
     steps = schedule.epochs * batches
-    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, steps))
+    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: _rate(done, steps))
     saver = _Saver(context.checkpoint, [module, optimiser, rates, *also_saved])
-    for epoch in range(saver.resume(), schedule.epochs):
-        rng = np.random.default_rng([context.seed, epoch])  # Per epoch, so resuming is exact.
-        torch.manual_seed(int(rng.integers(2**31)))
-        for index in np.array_split(_order(count, drawn, weights, rng), batches):
-            context.progress(f"epoch {epoch + 1} of {schedule.epochs}")
-            batch = {name: array[index] for name, array in arrays.items()}
-            if augment:
-                augment(batch, rng)
-            optimiser.zero_grad()
-            loss({name: torch.as_tensor(a, device=device) for name, a in batch.items()}).backward()
-            nn.utils.clip_grad_norm_(module.parameters(), 5.0, foreach=True)
-            optimiser.step()
-            rates.step()
-            if after_step:
-                after_step()
-        saver.save(epoch + 1)
+
+    def step(batch: Tensors) -> None:
+        own, weight = ranks.share(len(next(iter(batch.values()))))
+        tensors = {name: torch.as_tensor(a[own], device=device) for name, a in batch.items()}
+        optimiser.zero_grad()
+        (loss(tensors) * weight).backward()
+        ranks.average_gradients(module.parameters())
+        nn.utils.clip_grad_norm_(module.parameters(), 5.0, foreach=True)
+        optimiser.step()
+        rates.step()
+
+    with ranks.in_step(module, also_saved), gpu.tensor_cores(context.size == "paper"):
+        for epoch in range(saver.resume(), schedule.epochs):
+            rng = np.random.default_rng([context.seed, epoch])  # Per epoch, so resuming is exact.
+            torch.manual_seed(int(rng.integers(2**31)) + ranks.rank())
+            for index in np.array_split(_order(count, drawn, weights, rng), batches):
+                context.progress(f"epoch {epoch + 1} of {schedule.epochs}")
+                batch = {name: array[index] for name, array in arrays.items()}
+                if augment:
+                    augment(batch, rng)
+                step(batch)
+            saver.save(epoch + 1)
     module.cpu().eval()
 
 
@@ -114,9 +126,11 @@ class _Saver:
         self._things, self._saved = things, time.monotonic()
 
     def resume(self) -> int:
-        if not (self._path and self._path.exists()):
+        path = self._path
+        saved = ranks.from_first(torch.load(path, "cpu") if path and path.exists() else None)
+        if saved is None:
             return 0
-        epoch, states = torch.load(self._path, map_location="cpu")
+        epoch, states = saved
         for thing, state in zip(self._things, states, strict=True):
             thing.load_state_dict(state)
         return int(epoch)

@@ -43,6 +43,7 @@ class Context:
     checkpoint: Path | None = None  # a file name that this fit may use to resume
     deadline: float = float("inf")  # on time.monotonic()
     show: Callable[[str], None] = lambda text: None
+    agreed: Callable[[bool], bool] = bool  # makes a verdict on the time the same on every rank
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -57,7 +58,7 @@ class Context:
 
     def progress(self, text: str) -> None:
         """Call it often in a long fit: this is also where the time budget stops one."""
-        if time.monotonic() > self.deadline:
+        if self.agreed(time.monotonic() > self.deadline):
             raise OutOfTimeError
         self.show(text)
 

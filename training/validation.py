@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-import joblib
 import numpy as np
 import torch
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from liftwatch.edge_runtime.rows import Array
+from liftwatch.training import cluster, ranks
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.parts import Affine, Chain, Impute, Part, Pick
 from liftwatch.training.task import Context, Options, Recipe
@@ -54,17 +55,14 @@ def out_of_fold(
     context: Context,
     after_fold: Callable[[int], None] = lambda done: None,
 ) -> Array:
-    """Each example's answer from the fit that did not see its group.
-
-    Folds run through joblib, so `joblib.parallel_config` can send them to a cluster.
-    """
+    """Each example's answer from the fit that did not see its group. A cluster shares the folds."""
     data = data.only(*recipe.tensors)
-    jobs = (
-        joblib.delayed(_answers)(recipe, options, data, folds == fold, context.child("fold", fold))
+    jobs = [
+        (partial(_answers, recipe, options, data, folds == fold), context.child("fold", fold))
         for fold in range(folds.max() + 1)
-    )
+    ]
     answers = np.zeros((len(data), len(data.classes) or 3), np.float32)
-    for fold, found in enumerate(joblib.Parallel(return_as="generator")(jobs)):
+    for fold, found in enumerate(cluster.spread(jobs)):
         answers[folds == fold] = found
         after_fold(fold + 1)
     return answers
@@ -75,11 +73,11 @@ def _answers(
 ) -> Array:
     """Kept beside the checkpoint, so that a resumed run skips its finished folds."""
     path = context.checkpoint and context.checkpoint.with_name(f"{context.checkpoint.name}.npy")
-    if path and path.exists():
-        return np.asarray(np.load(path))
+    if (saved := ranks.from_first(np.load(path) if path and path.exists() else None)) is not None:
+        return np.asarray(saved)
     part = fit_recipe(recipe, options, data.take(~held_out), context)
     answers: Array = part(data.take(held_out).tensors)
     if path:
-        np.save(partial := path.with_suffix(".partial.npy"), answers)
-        partial.replace(path)
+        np.save(unfinished := path.with_suffix(".partial.npy"), answers)
+        unfinished.replace(path)
     return answers

@@ -52,10 +52,14 @@ def train(
 ) -> None:
     """Validate on unseen wells, then fit a model on all the rows."""
     from liftwatch.deploy import api, console, summaries
+    from liftwatch.training import ranks
 
+    given = settings | {"start_from": start_from, "reading": reading}
+    if not ranks.join():  # Under torchrun, only the first process writes and prints.
+        api.train(task, files, **given)
+        return
     with console.progress() as show:
         show("reading")
-        given = settings | {"start_from": start_from, "reading": reading}
         run = api.train(task, files, out, show=show, note=console.print_notes, **given)
     summaries.print_run(run)
     print(f"Report: {out / 'report.html'}. Next: liftwatch export {out} --out NAME.lwb")

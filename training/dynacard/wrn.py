@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from liftwatch.training import gpu
 from liftwatch.training.dynacard import level
 from liftwatch.training.settings import Size
 
@@ -43,9 +44,13 @@ class WideResNet(nn.Module):
         layers += [nn.BatchNorm2d(width), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
         self.body, self.level = nn.Sequential(*layers), level.Level()
         self.head = nn.Linear(width + level.WIDTH, classes)
+        self.heavy = size == "paper"
 
     def forward(self, image: Tensor, features: Tensor) -> Tensor:
-        if self.training:  # a third faster to train; the exported graph keeps the usual layout
+        # A third faster to train on a CPU; the exported graph keeps the usual layout.
+        if gpu.is_tuned(image) or (self.training and image.is_cpu):
             image = image.contiguous(memory_format=torch.channels_last)
-        logits: Tensor = self.head(torch.cat([self.body(image), self.level(features)], dim=1))
+        with gpu.half_precision(image, self.heavy):
+            shape = self.body(image).to(features.dtype)
+        logits: Tensor = self.head(torch.cat([shape, self.level(features)], dim=1))
         return logits

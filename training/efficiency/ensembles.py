@@ -1,6 +1,7 @@
 """EPCI, EDEA and MEIE. Every weight and every later stage is fitted on out-of-sample answers."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.edge_runtime.rows import Array
+from liftwatch.training import cluster
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.efficiency import sizes, splits
 from liftwatch.training.efficiency.fusion import NETWORKS, Meta
@@ -147,10 +149,8 @@ def fit_meie(data: Dataset, options: MeieOptions, context: Context) -> Part:
     shop = Workshop(data, options, context)
     split = splits.hold_out(shop.rows.groups, _VALIDATION_SHARE, context.rng())
     training, validation = (shop.rows.take(index) for index in split)
-    teams = [
-        _bootstrapped(shop, training, context.child("bootstrap", number))
-        for number in range(options.bootstraps)
-    ]
+    team_of = partial(_bootstrapped, shop, training)
+    teams = cluster.members(team_of, "bootstrap", options.bootstraps, context)
     members = np.concatenate([validation.answers(team) for team in teams], 1)
     kept = select(members[:, :, 1], validation.y)
     if "meta" in shop.without:

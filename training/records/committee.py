@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from liftwatch.edge_runtime.rows import Array
+from liftwatch.training.cluster import members
 from liftwatch.training.dataset import Dataset, class_weights
 from liftwatch.training.parts import Affine, Blend, Chain, Concat, Log, Part, Pick, Softmax
 from liftwatch.training.records.learners import Amount, Count, Power, boosted
@@ -33,17 +34,16 @@ def fit(data: Dataset, options: CommitteeOptions, context: Context) -> Part:
         fault: directions(ratios(data.features), data, fault, base) if options.monotone else None
         for fault in faults
     }
-    members = []
-    for number in range(options.members):
-        context.progress(f"member {number + 1} of {options.members}")
-        own = context.child("member", number)
+
+    def member(own: Context) -> Part:
         rows = data.with_masked_copies(own.rng())
         x, weights = ratios(rows.features), class_weights(rows.y, options.balance)
         trees = [
             boosted(x, rows.y == f, weights, options.rounds, own.seed, signs[f]) for f in faults
         ]
-        members.append(_against_base(trees, np.eye(len(data.classes))[faults]))
-    return Chain(Pick(), ratios, Blend(members))
+        return _against_base(trees, np.eye(len(data.classes))[faults])
+
+    return Chain(Pick(), ratios, Blend(members(member, "member", options.members, context)))
 
 
 def directions(x: Array, data: Dataset, fault: int, base: int) -> Array:

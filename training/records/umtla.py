@@ -4,6 +4,7 @@ import numpy as np
 
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.training.anomaly.scorers import FEWEST_ROWS, fit_scorers
+from liftwatch.training.cluster import members
 from liftwatch.training.dataset import Dataset, class_weights
 from liftwatch.training.parts import Blend, Chain, Concat, Part, Pick
 from liftwatch.training.records.adaptation import Domain, adapt
@@ -33,10 +34,8 @@ def fit(data: Dataset, options: UmtlaOptions, context: Context) -> Part:
     target = None
     if context.target is not None:
         target = represent(context.rng().permutation(context.target["features"])[:_MOST_TARGET])
-    learners = []
-    for number in range(options.sources):
-        context.progress(f"source {number + 1} of {options.sources}")
-        own = context.child("source", number)
+
+    def member(own: Context) -> Part:
         source = Domain(x, data.y).take(_source(data, own.rng()))
         learner = _learner(source, options, own)
         if target is not None:
@@ -46,7 +45,9 @@ def fit(data: Dataset, options: UmtlaOptions, context: Context) -> Part:
             project = adapt(source, Domain(target, answers.argmax(1)))
             projected = Domain(project(source.rows), source.labels)
             learner = Chain(project, _learner(projected, options, own))
-        learners.append(learner)
+        return learner
+
+    learners = members(member, "source", options.sources, context)
     return Chain(Pick(), represent, _vote(learners, x, data.y, options.voters))
 
 

@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from liftwatch.training import gpu
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -39,7 +41,7 @@ def edge_shape(cells: int) -> Shape:
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int, planar: bool) -> nn.Module:
     if planar:
-        layer = nn.Conv2d(inputs, outputs, (kernel, 3), (stride, 1), (kernel // 2, 1), bias=False)
+        layer = gpu.TallConv2d(inputs, outputs, kernel, stride)
         return nn.Sequential(layer, nn.BatchNorm2d(outputs))
     line = nn.Conv1d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(line, nn.BatchNorm1d(outputs))
@@ -107,7 +109,7 @@ class Encoder(nn.Module):
         super().__init__()
         channels, width = normal.shape[1], shape.blocks[1]
         self.register_buffer("normal", normal)
-        self.planar = shape.planar
+        self.planar = self.heavy = shape.planar
         self.branches = nn.ModuleList(_branch(channels, s, shape, residual) for s in shape.scales)
         self.condition = Condition(channels) if attention else None
         self.queries = nn.ModuleList(nn.Linear(2 * channels, width) for _ in shape.scales)
@@ -125,7 +127,8 @@ class Encoder(nn.Module):
         image = x.transpose(1, 2)[:, None] if self.planar else x
         pooled = []
         for branch, query in zip(self.branches, self.queries, strict=True):
-            maps = branch(image).flatten(2)
+            with gpu.half_precision(image, self.heavy):
+                maps = branch(image).flatten(2).to(image.dtype)
             if condition is None:
                 pooled.append(maps.mean(2))
             else:
