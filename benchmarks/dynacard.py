@@ -1,6 +1,6 @@
 """Card models on wells they have not seen, beside their peers on the same folds.
 
-python -m benchmarks.dynacard DATA_FOLDER [models|augmentation|starter|recording|speed ...]
+python -m benchmarks.dynacard DATA_FOLDER [models|peers|augmentation|starter|recording|speed ...]
 """
 
 import sys
@@ -30,6 +30,7 @@ from liftwatch.training.task import Context
 from liftwatch.training.validation import assign_folds, out_of_fold
 
 SEEDS = (0, 1, 2)
+HEADINGS = ["Macro-F1, mean (seeds)", "5 folds by well", "Each well left out"]
 NO_PRETRAINING = {"pretraining_epochs": 0, "epochs": 30, "rate": 0.01, "members": 1}
 # Each name, with its model and options.
 OURS = {
@@ -100,9 +101,8 @@ def ours(data, model, options, folds, seed):
     return macro_f1(data.y, answers.argmax(1))
 
 
-def peer(data, predict, folds, seed):
-    """Peers get both curves of the stroke, as Liftwatch aligns them."""
-    split, x, labels = assign_folds(data, folds, seed), data.tensors["curves"], 0 * data.y
+def peer(data, x, predict, folds, seed):
+    split, labels = assign_folds(data, folds, seed), 0 * data.y
     for fold in np.unique(split):
         held = split == fold
         labels[held] = predict(x[~held], data.y[~held], x[held], seed)
@@ -119,12 +119,23 @@ def models(folder):
 
     def rows():
         for name, (model, options) in OURS.items():
-            alone = over_seeds(ours, data, model, options, 0) if model == "curves" else ""
+            alone = over_seeds(ours, data, model, options, 0) if name == "`curves`" else ""
             yield name, over_seeds(ours, data, model, options, 5), alone
-        for name, predict in PEERS.items():
-            yield name, over_seeds(peer, data, predict, 5), f"{peer(data, predict, 0, 0):.2f}"
 
-    print_table(["Macro-F1, mean (seeds)", "5 folds by well", "Each well left out"], rows())
+    print_table(HEADINGS, rows())
+
+
+def peers(folder):
+    """Each on the arrays as they were recorded, at 128 points."""
+    frame, data = real(folder)
+    x = np.array(
+        [[_resampled(values, 128) for values in row] for row in frame.select(FIELDS).rows()]
+    )
+    rows = (
+        (name, over_seeds(peer, data, x, predict, 5), f"{peer(data, x, predict, 0, 0):.2f}")
+        for name, predict in PEERS.items()
+    )
+    print_table(HEADINGS, rows)
 
 
 def augmentation(folder):
@@ -133,7 +144,6 @@ def augmentation(folder):
         "None": {"augmentation": "none"},
         "Traditional": {"augmentation": "traditional"},
         "Teacher, EMA": {},
-        "Teacher, pretrained": {"teacher": "pretrained"},
     }
     rows = ((name, over_seeds(ours, data, "teacher-wrn", o, 5)) for name, o in kinds.items())
     print_table(["`teacher-wrn` augmentation", "Macro-F1, 5 folds by well"], rows)
@@ -156,19 +166,21 @@ def starter(folder):
 
 
 def recording(folder):
-    """The model is trained on half of the wells, so that the other half are hard cases."""
+    """A model of half the wells has never seen some conditions, so many cards are near a tie."""
     frame = real(folder)[0]
-    seen = frame["well"].rank("dense") % 2 == 0
-    runs = (
-        api.train("dynacard", frame.filter(seen), model=m, folds=2)
-        for m in ("curves", "teacher-wrn")
+    half = frame.filter(frame["well"].rank("dense") % 2 == 0)
+
+    def row(name, wells, cards):
+        model = api.load(api.train("dynacard", cards, model=name, folds=2))
+        kept = (labels_kept(model, frame, change) for change in RECORDINGS.values())
+        return f"`{name}`, trained on {wells} wells", *(f"{share:.1%}" for share in kept)
+
+    cases = (
+        ("curves", "all", frame),
+        ("curves", "half the", half),
+        ("teacher-wrn", "half the", half),
     )
-    trained = [api.load(run) for run in runs]
-    rows = (
-        (name, *(f"{labels_kept(model, frame, change):.1%}" for model in trained))
-        for name, change in RECORDINGS.items()
-    )
-    print_table(["Labels unchanged", "`curves`", "`teacher-wrn`"], rows)
+    print_table(["Labels unchanged", *RECORDINGS], (row(*case) for case in cases))
 
 
 def speed(folder):
@@ -200,6 +212,8 @@ def _diagnosis_ms(model, values):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (models, augmentation, starter, recording, speed)}
+    tables = {
+        table.__name__: table for table in (models, peers, augmentation, starter, recording, speed)
+    }
     for name in sys.argv[2:] or tables:
         tables[name](Path(sys.argv[1]))

@@ -13,6 +13,7 @@ from liftwatch.edge_runtime.dynacard.spec import LEVELS
 from liftwatch.edge_runtime.rows import Array
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.dynacard.encoder import INPUTS, Pretraining, encoders
+from liftwatch.training.dynacard.variation import coarsened
 from liftwatch.training.dynacard.weights import well_weights
 from liftwatch.training.network import Network
 from liftwatch.training.parts import Affine, Chain, Concat, Part, Softmax
@@ -31,10 +32,12 @@ def fit(data: Dataset, options: CurvesOptions, context: Context) -> Part:
     tensors = {name: data.tensors[name] for name in INPUTS}
     embed = Concat(*(Network(each, tensors) for each in encoders(options, data.features, context)))
     weights = well_weights(data) if options.by_well else np.ones(len(data))
-    # Each card also counts, for less, as if it had come without its rod string or its scale.
-    views = [tensors | {"features": _hiding(data.features, count)} for count in range(LEVELS + 1)]
+    # Each card also counts as another controller might have sent it: with fewer points, without
+    # its rod string, or without its scale. The discriminant then learns to ignore those changes.
+    views = [tensors | {"curves": coarsened(tensors["curves"], offset)} for offset in (0, 0.5)]
+    views += [tensors | {"features": _hiding(data.features, count)} for count in range(LEVELS + 1)]
     x = np.concatenate([embed(view) for view in views]).astype(np.float64)
-    weights = np.concatenate([weights * share for share in (1, 0.5, 0.25)])
+    weights = np.concatenate([weights * share for share in (0.75, 0.75, 1, 0.75, 0.5)])
     head = discriminant(x, np.tile(data.y, len(views)), weights, options.shrinkage)
     return Chain(embed, head, Softmax())
 

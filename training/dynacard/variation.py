@@ -27,8 +27,23 @@ def vary(batch: Tensors, rng: np.random.Generator) -> None:
     ringing = np.sin(2 * np.pi * (between(2, 9) * _TRAVELLED + between(0, 1, halves=2)))
     curves += between(-0.03, 0.05).clip(0) * ringing * np.exp(-between(0, 3) * _TRAVELLED)
     curves += between(0, 0.008) * rng.standard_normal(curves.shape, np.float32)
-    curves -= curves.min(axis=(1, 2), keepdims=True)
-    batch["curves"] = curves / curves.max(axis=(1, 2), keepdims=True)
+    batch["curves"] = _rescaled(curves)
+
+
+def coarsened(curves: Array, offset: float) -> Array:
+    """As 100 points evenly spaced in position would give them: with their corners cut."""
+    loop, points = np.concatenate([GRID, 2 - GRID[::-1]]), (np.arange(100) + offset) / 50
+    through = [
+        np.interp(loop, points, np.interp(points, loop, step, period=2), period=2)
+        for step in np.eye(len(loop))
+    ]
+    cut = np.hstack([curves[:, 0], curves[:, 1, ::-1]]) @ np.array(through, np.float32)
+    return _rescaled(np.stack([cut[:, :STEPS], cut[:, : STEPS - 1 : -1]], axis=1))
+
+
+def _rescaled(curves: Array) -> Array:
+    raised = curves - curves.min(axis=(1, 2), keepdims=True)
+    return np.asarray(raised / raised.max(axis=(1, 2), keepdims=True).clip(1e-9))
 
 
 def _resampled(curves: Array, steps: Array) -> Array:
