@@ -36,8 +36,9 @@ TASK = Task(
     models={
         "gp": _recipe(process.fit, process.ProcessOptions, steps=5),
         "compact": _recipe(compact.fit, compact.CompactOptions, rounds=5),
-        "pcfe": _recipe(partial(fit_network, "pcfe"), FusionOptions, epochs=1),
-        "awfe": _recipe(partial(fit_network, "awfe"), FusionOptions, epochs=1),
+        # The three score alike, so --model auto spends its time on one.
+        "pcfe": _recipe(partial(fit_network, "pcfe"), FusionOptions, auto=False, epochs=1),
+        "awfe": _recipe(partial(fit_network, "awfe"), FusionOptions, auto=False, epochs=1),
         "tspe": _recipe(partial(fit_network, "tspe"), FusionOptions, epochs=1),
         "epci": _ensemble(partial(ensembles.fit_strategy, "epci"), FusionOptions),
         "edea": _ensemble(partial(ensembles.fit_strategy, "edea"), FusionOptions),
