@@ -46,6 +46,12 @@ def topic_of(template: str, gateway: str, well: str = "", model: str = "") -> st
     return names.fill(template, {key: names.topic_level(name) for key, name in levels.items()})
 
 
+def _forget(duties: list[Duty], counters: Counter[str], name: str) -> None:
+    for duty in duties:
+        duty.forget(name)
+    counters["wells_dropped"] += 1
+
+
 class Core:
     def __init__(self, settings: Settings, lineup: Lineup, counters: Counter[str]) -> None:
         self._settings, self._table, self._counters = settings, lineup.wells, counters
@@ -53,7 +59,9 @@ class Core:
         self._heartbeat = parse_duration(output.heartbeat) if output.changes_only else None
         self.duties = [Duty(name, lineup, settings, lateness) for name in lineup.models]
         window_bytes = sum(r.bytes_a_well for duty in self.duties for r in duty.runners())
-        self.roster, self.site = Roster(settings.limits, window_bytes, self._forget), Site()
+        # Not a method: a cycle would keep a replaced core, with its models and windows, in memory.
+        forget = functools.partial(_forget, self.duties, counters)
+        self.roster, self.site = Roster(settings.limits, window_bytes, forget), Site()
         self.wells = self.roster.wells
 
     def feed(self, batch: Batch, now: int) -> list[Message]:
@@ -126,11 +134,6 @@ class Core:
                 if not math.isnan(reading):
                     row.values["running"] = reading > rule.above
             yield row
-
-    def _forget(self, name: str) -> None:
-        for duty in self.duties:
-            duty.forget(name)
-        self._counters["wells_dropped"] += 1
 
     def _take(self, name: str, batch: Batch, out: list[Message]) -> bool:
         rows = batch[name]

@@ -171,5 +171,5 @@ def test_memory_is_flat_over_fifty_swaps(tmp_path, broker, ear):
             gateway.wait(lambda n=n: version(ear) == n + 2)
             sizes.append(gateway.mebibytes())
     print(f"resident MiB after swaps 10, 35 and 60: {sizes[9]:.1f} {sizes[34]:.1f} {sizes[59]:.1f}")
-    # Keeping the old models would cost over 50 MiB. SQLite's cache and the history add a few.
-    assert max(sizes[-10:]) < max(sizes[:10]) + 10
+    # Keeping the old models would cost over 50 MiB.
+    assert max(sizes[-10:]) < max(sizes[:10]) + 5
