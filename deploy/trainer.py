@@ -135,7 +135,9 @@ class Trainer:
             validation={"group": self._settings.group, "folds": int(self._folds.max()) + 1}
             | scores,
         )
-        manifest, alarm_notes = fit_alarm(outcomes, self._frame, manifest, self._false_alarms)
+        manifest, outcomes, alarm_notes = fit_alarm(
+            outcomes, self._frame, manifest, self._false_alarms
+        )
         part = members[0].part if len(members) == 1 else Blend([m.part for m in members])
         reference = msgspec.structs.replace(self._reference, limits=calibration.limits)
         bundle = package(Chain(part, calibration.part), self._examples, manifest, reference)

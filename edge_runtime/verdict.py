@@ -4,6 +4,8 @@ import numpy as np
 
 from liftwatch.edge_runtime.rows import Array
 
+CLOSE = "two classes are close"
+
 
 def pool(per_segment: Array, counts: Array) -> Array:
     """Average each sample's consecutive segments."""
@@ -24,8 +26,6 @@ def lead(probabilities: Array) -> Array:
 def doubt(*, novel: bool, close: bool, healthy: bool, dead: list[str]) -> str | None:
     if novel:
         return "the input is unlike the training data"
-    if close:
-        return "two classes are close"
     if healthy and dead:
         return f"it looks normal, but these sensors are dead: {', '.join(dead)}"
-    return None
+    return CLOSE if close else None

@@ -19,24 +19,20 @@ from liftwatch.training.anomaly.isolation import fit_isolation
 from liftwatch.training.dataset import Dataset
 from liftwatch.training.parts import (
     Affine,
-    Blend,
     Chain,
-    Columns,
     Concat,
     Part,
     Pick,
     Scale,
     Softmax,
-    robust_statistics,
     standardiser,
 )
+from liftwatch.training.relations import Watched, columns_of, pair_gaps
 from liftwatch.training.task import Context, Options, Recipe
 
-Watched = Callable[[str], bool]  # takes a feature's name
 _ROWS, _POINTS, _TREES = 8192, 2048, 100
 _SKEW = 1.3  # Anomaly scores lean upwards: their lower half is the narrower.
 _FEWEST = 30  # rows in each half of the wells, for one half to judge the other
-_TOGETHER, _MOST_PAIRS = 0.8, 64  # the least correlation of a pair that is watched
 
 
 @dataclass(frozen=True)
@@ -61,10 +57,9 @@ def usual(*views: View) -> Recipe:
 def fit(views: tuple[View, ...], data: Dataset, _options: Options, context: Context) -> Part:
     rows = np.sort(context.rng().permutation(len(data))[:_ROWS])
     x, halves = data.features[rows], np.unique(data.groups[rows], return_inverse=True)[1] % 2 > 0
-    names = [feature.name for feature in data.spec.features()]
     logits = []
     for view in views:
-        columns = Columns(np.flatnonzero([view.sees(name) for name in names]))
+        columns = columns_of(data, view.sees)
         if score := view.make(columns(x)):
             scores = _held_out(view, score, columns(x), halves)
             logits.append(Chain(columns, score, _logit(scores, view.edge)))
@@ -104,20 +99,5 @@ def distance(x: Array) -> Part:
 
 
 def parting(x: Array) -> Part | None:
-    """Pair by pair, so that a well which lacks a sensor loses only that sensor's pairs.
-
-    Pairs are found from row-to-row changes: among a few wells, levels correlate by chance.
-    """
-    changes = np.diff(x, axis=0)
-    _, spread = robust_statistics(changes)
-    known = ~np.isnan(changes)
-    z = np.nan_to_num((changes / spread).clip(-3, 3))
-    products, squares = z.T @ z, (z * z).T @ known + 1e-9
-    strength = np.triu(np.abs(products) / np.sqrt(squares * squares.T), 1)
-    best = np.argsort(-strength, axis=None, kind="stable")[:_MOST_PAIRS]
-    a, b = np.unravel_index(best[strength.flat[best] >= _TOGETHER], strength.shape)
-    if not len(a):
-        return None
-    slope = products[a, b] / squares[b, a] * spread[a] / spread[b]
-    gaps = Blend([Columns(a), Chain(Columns(b), Scale(slope, np.zeros(len(b))))], [1, -1])
-    return Chain(gaps, distance(gaps(x)))
+    gaps = pair_gaps(x)
+    return gaps and Chain(gaps, distance(gaps(x)))

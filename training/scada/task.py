@@ -5,7 +5,8 @@ from dataclasses import replace
 from liftwatch.training.models.boosting import BOOSTING
 from liftwatch.training.models.forest import FOREST
 from liftwatch.training.models.linear import LINEAR, LinearOptions
-from liftwatch.training.models.usual import View, Watched, distance, isolation, parting, usual
+from liftwatch.training.models.usual import View, distance, isolation, parting, usual
+from liftwatch.training.relations import Watched, with_gaps
 from liftwatch.training.scada.mcrnet import MCRNET
 from liftwatch.training.scada.plan import ScadaOptions, plan
 from liftwatch.training.scada.simulator import simulate
@@ -20,6 +21,7 @@ def _named(*kinds: str) -> Watched:
     return lambda name: name.endswith(kinds)
 
 
+_LEVELS = _named(" shift", " late_shift")
 _SHIFTS = (" mean relative to its baseline", " late_shift")
 _USUAL = usual(
     View(isolation, _named(" mean", " deviation"), 2),
@@ -32,9 +34,9 @@ TASK = Task(
     plan,
     simulate,
     {
-        "forest": FOREST,
+        "forest": with_gaps(FOREST, _LEVELS),
         "linear": replace(LINEAR, options=ScadaLinearOptions),
-        "boosting": BOOSTING,
+        "boosting": with_gaps(BOOSTING, _LEVELS),
         "mcrnet": MCRNET,
     },
     ScadaOptions,
