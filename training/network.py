@@ -96,7 +96,7 @@ def train_network(
         optimiser.step()
         rates.step()
 
-    with ranks.in_step(module, also_saved), gpu.tensor_cores(context.size == "paper"):
+    with ranks.in_step(module, also_saved):
         for epoch in range(saver.resume(), schedule.epochs):
             rng = np.random.default_rng([context.seed, epoch])  # Per epoch, so resuming is exact.
             torch.manual_seed(int(rng.integers(2**31)) + ranks.rank())

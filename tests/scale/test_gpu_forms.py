@@ -30,7 +30,7 @@ def test_a_form_gives_the_convolution_and_its_gradients(form, kernel, stride, ce
 
 @pytest.fixture(scope="module")
 def mcrnet():
-    """The paper size, a window long enough for the FFT, and each branch's plain maps."""
+    """The paper size, a window long enough for `by_spectrum`, and each branch's plain maps."""
     torch.manual_seed(0)
     branches = Encoder(torch.ones(3, 2), PAPER, attention=True, residual=True).branches
     image = torch.randn(2, 1, 260, 2)
@@ -46,7 +46,17 @@ def test_paper_mcrnet_has_the_same_outputs_with_no_long_convolution(mcrnet, monk
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     taps = [e.input_shapes[1][2] for e in profile.events() if e.name == "aten::conv2d"]
     assert max(taps) == 7
-    assert any(event.name == "aten::fft_rfftn" for event in profile.events())
+    assert any(event.name == "aten::bmm" for event in profile.events())
+
+
+@pytest.mark.parametrize("cells", [30, 60])
+def test_a_kernel_longer_than_the_window_trains_on_a_cpu(cells):
+    """PyTorch's float32 convolution ends the process here."""
+    layer, x = gpu.TallConv2d(1, 256, 256, 2), torch.randn(2, 6, cells).transpose(1, 2)[:, None]
+    exact = layer.weight.double()
+    losses = layer(x), functional.conv2d(x.double(), exact, None, (2, 1), (128, 1))
+    found, expected = (torch.autograd.grad(y.square().sum(), layer.weight)[0] for y in losses)
+    assert relative_gap(found, expected) < 1e-5
 
 
 def mcrnet_case():
