@@ -20,10 +20,10 @@ SETS = {
     "scada": ("scada-3w.parquet", {"window": "1h", "stride": "15min", "group": "case"}),
     "records": ("records-espset.parquet", {"folds": 0}),
     "vibration": ("vibration-hit.parquet", {"folds": 0}),
-    "dynacard": ("dynacard-owid.parquet", {"folds": 0}),
+    "dynacard": ("dynacard-owid.parquet", {}),
     "efficiency": ("efficiency-zema.parquet", {}),
 }
-BUDGET = "90s"
+BUDGET = "2min"
 QUICK = {"scada": "linear", "records": "committee", "vibration": "spectrum", "dynacard": "curves"}
 # The readings that each simulated fault moves most.
 _LOAD, _RATES = {"output_current", "output_power"}, {"daily_liquid", "daily_oil", "daily_water"}

@@ -15,7 +15,7 @@ from liftwatch.edge_runtime.bundle import Manifest
 from liftwatch.edge_runtime.errors import InputError
 from liftwatch.training.outcomes import Outcomes
 
-_THRESHOLDS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
+_THRESHOLDS = (*(n / 20 for n in range(10, 19)), 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
 _NARROW = 0.2
 _CONFIDENCE = 0.8  # that the true rate, and not only the one seen, is within the budget
 

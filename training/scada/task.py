@@ -7,6 +7,7 @@ from liftwatch.training.models.forest import FOREST
 from liftwatch.training.models.linear import LINEAR, LinearOptions
 from liftwatch.training.models.usual import View, distance, isolation, parting, usual
 from liftwatch.training.relations import Watched, with_gaps
+from liftwatch.training.scada.drifts import DRIFTS
 from liftwatch.training.scada.mcrnet import MCRNET
 from liftwatch.training.scada.plan import ScadaOptions, plan
 from liftwatch.training.scada.simulator import simulate
@@ -36,6 +37,7 @@ TASK = Task(
     {
         "forest": with_gaps(FOREST, _LEVELS),
         "linear": replace(LINEAR, options=ScadaLinearOptions),
+        "drifts": DRIFTS,
         "boosting": with_gaps(BOOSTING, _LEVELS),
         "mcrnet": MCRNET,
     },
