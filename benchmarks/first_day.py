@@ -93,7 +93,7 @@ def warnings_on(model, rows, failures):
 
 
 def failures(_folder):
-    rows, failed = simulate_year(100, seed=0)
+    rows, failed = simulate_year(100, seed=1)
     new = pl.col("well") >= "pcp-060"
     with tempfile.TemporaryDirectory() as scratch:
         failed.filter(~new).write_csv(listed := Path(scratch, "failures.csv"))
@@ -103,7 +103,6 @@ def failures(_folder):
             rows.filter(~new),
             reading=reading,
             simulated=True,
-            folds=3,
             budget="3min",
             note=print,
         )

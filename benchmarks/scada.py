@@ -63,6 +63,10 @@ PEERS = {
 }
 
 
+# Models named on the command line narrow the tables.
+MODELS = {name: r for name, r in TASK.models.items() if name in sys.argv} or PEERS | TASK.models
+
+
 def examples_of(folder, group="case", **options):
     settings = Settings(group=group, options=options, **WINDOWS)
     frame = read(folder / FILE, "scada").frame
@@ -81,8 +85,7 @@ def score(examples, recipe, seed, folds=5, **options):
 def scores(folder):
     examples = examples_of(folder)
     found = (
-        (name, [score(examples, recipe, seed) for seed in SEEDS])
-        for name, recipe in (PEERS | TASK.models).items()
+        (name, [score(examples, recipe, seed) for seed in SEEDS]) for name, recipe in MODELS.items()
     )
     rows = ((name, float(np.mean(each)), *each) for name, each in found)
     print_table(["5 folds by case", "macro-F1", *(f"seed {seed}" for seed in SEEDS)], rows)
@@ -99,9 +102,7 @@ def ablations(folder):
 
 def wells(folder):
     examples = examples_of(folder, "well")
-    rows = (
-        (name, score(examples, each, 0, folds=0)) for name, each in (PEERS | TASK.models).items()
-    )
+    rows = ((name, score(examples, each, 0, folds=0)) for name, each in MODELS.items())
     print_table(["Each well left out", "macro-F1"], rows)
 
 
@@ -143,5 +144,6 @@ def cost(_folder):
 COST_OPTIONS = {"epochs": 3, "denoise": "input_voltage,output_voltage"}
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ["scores", "ablations", "wells", "cost"]:
-        globals()[part](Path(sys.argv[1]))
+    parts = (scores, ablations, wells, cost)
+    for part in [part for part in parts if part.__name__ in sys.argv] or parts:
+        part(Path(sys.argv[1]))

@@ -23,7 +23,7 @@ SETS = {
     "dynacard": ("dynacard-owid.parquet", {}),
     "efficiency": ("efficiency-zema.parquet", {}),
 }
-BUDGET = "2min"
+BUDGETS = {"scada": "3min", "dynacard": "2min"}  # The others get a minute.
 QUICK = {"scada": "linear", "records": "committee", "vibration": "spectrum", "dynacard": "curves"}
 # The readings that each simulated fault moves most.
 _LOAD, _RATES = {"output_current", "output_power"}, {"daily_liquid", "daily_oil", "daily_water"}
@@ -45,7 +45,10 @@ CAUSES = {
 
 def auto(folder):
     def row(task, file, settings):
-        runs = [api.train(task, folder / file, seed=s, budget=BUDGET, **settings) for s in SEEDS]
+        runs = [
+            api.train(task, folder / file, seed=s, budget=BUDGETS.get(task, "1min"), **settings)
+            for s in SEEDS
+        ]
         found = [run.bundle.manifest.validation for run in runs]
         tried = {
             line["model"] for run in runs for line in run.summary.candidates if "score" in line

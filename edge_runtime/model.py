@@ -105,7 +105,7 @@ class Model:
         novel = (verdict.pool(distance, counts) > self.reference.limits[best]).tolist()
         margin = self.manifest.thresholds.margin if classes else 0
         close = (verdict.lead(answers) < margin).tolist()
-        finite = np.isfinite(answers).all(1).tolist()
+        finite = np.isfinite(answers.sum(1)).tolist()
         rounded = (answers.clip(0, 1).round(_DECIMALS) if classes else answers).tolist()
         for i, (diagnosis, ready) in enumerate(zip(diagnoses, prepared, strict=True)):
             diagnosis.missing, diagnosis.details = ready.missing, ready.extras

@@ -23,7 +23,7 @@ CALIBRATION = Calibration(Chain(), np.full(2, np.inf), margin=0.3)
 
 
 def is_needed(task: Task, frame: pl.DataFrame, settings: Settings) -> bool:
-    labels = frame["label"].drop_nulls().unique() if "label" in frame else []
+    labels: list[str] = frame["label"].drop_nulls().unique().to_list() if "label" in frame else []
     healthy_only = all(label.casefold() == settings.healthy.casefold() for label in labels)
     return not task.estimates and healthy_only
 

@@ -84,7 +84,7 @@ def _print_change(found: Diagnosis, said: dict[str, str]) -> None:
         return
     said[found.well] = verdict
     if found.interval:
-        answer = "{:.1f} (90%: {:.1f} to {:.1f})".format(found.estimate, *found.interval)
+        answer = "{1:.1f} (90%: {0:.1f} to {2:.1f})".format(*found.answer())
     else:
         answer = f"{verdict} {(found.probabilities or {})[verdict]:.0%}"
     why = f", from {found.evidence[0].name}" if found.evidence else ""

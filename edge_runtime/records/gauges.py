@@ -9,6 +9,7 @@ from liftwatch.edge_runtime.sampler import Sample, Sampler
 
 # A lively field repeats in at most one row of ten, so a live gauge all but never gets this far.
 STUCK_ROWS = 10
+_Snapshot = tuple[bytes, dict[str, tuple[float, int]], int | None]
 
 
 class GaugeWatch:
@@ -58,8 +59,7 @@ class GaugeWatch:
         return pack((self._inner.snapshot(well), gauges, self._times.get(well)))
 
     def restore(self, well: str, snapshot: bytes) -> None:
-        kind = tuple[bytes, dict[str, tuple[float, int]], int | None]
-        inner, gauges, self._times[well] = unpack(snapshot, kind)
+        inner, gauges, self._times[well] = unpack(snapshot, _Snapshot)
         self._inner.restore(well, inner)
         last, repeats = self._wells[well] = self._fresh()
         for i, name in enumerate(self._lively):

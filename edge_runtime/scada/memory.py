@@ -23,7 +23,8 @@ def median(values: Array, default: Any) -> Array:
     counts = (values == values).sum(-1)
     starts = np.arange(0, values.size, values.shape[-1]).reshape(counts.shape)
     middle = np.sort(values).ravel()[starts + counts // 2]
-    return np.where(counts > 0, middle, default)
+    medians: Array = np.where(counts > 0, middle, default)
+    return medians
 
 
 class Memory(msgspec.Struct):

@@ -72,7 +72,7 @@ def plan(frame: pl.DataFrame, settings: Settings) -> ScadaSpec:
 def _fewest(frame: pl.DataFrame, channels: list[str]) -> int:
     """Half of the channels that the typical well has."""
     fitted = pl.sum_horizontal(pl.col(name).is_not_null().any() for name in channels)
-    return math.ceil(np.median(frame.group_by("well").agg(count=fitted)["count"]) / 2)
+    return math.ceil(float(np.median(frame.group_by("well").agg(count=fitted)["count"])) / 2)
 
 
 def _chosen(text: str, channels: list[str]) -> list[str]:
