@@ -106,7 +106,8 @@ def _normalised(layer: Any, x: Tensor) -> Tensor:
     own = torch.var_mean(x.float(), [0, *range(2, x.dim())], correction=0)
     variance, mean = (each.double() for each in own)  # The squares below nearly cancel.
     moments = torch.stack([torch.ones_like(mean), mean, variance + mean**2])
-    size, total, squares = _Sum.apply(moments * (x.numel() // x.shape[1]))
+    moments = moments * (x.numel() // x.shape[1])
+    size, total, squares = _Sum.apply(moments)  # type: ignore[no-untyped-call]
     mean = total / size
     variance = (squares / size - mean**2).clamp(min=0)
     with torch.no_grad():

@@ -54,7 +54,7 @@ def train(
     from liftwatch.deploy import api, console, summaries
     from liftwatch.training import ranks
 
-    given = settings | {"start_from": start_from, "reading": reading}
+    given: dict[str, Any] = settings | {"start_from": start_from, "reading": reading}
     if not ranks.join():  # Under torchrun, only the first process writes and prints.
         api.train(task, files, **given)
         return

@@ -110,6 +110,7 @@ class Encoder(nn.Module):
         channels, width = normal.shape[1], shape.blocks[1]
         self.register_buffer("normal", normal)
         self.planar = self.heavy = shape.planar
+        self.width = width
         self.branches = nn.ModuleList(_branch(channels, s, shape, residual) for s in shape.scales)
         self.condition = Condition(channels) if attention else None
         self.queries = nn.ModuleList(nn.Linear(2 * channels, width) for _ in shape.scales)
@@ -132,7 +133,7 @@ class Encoder(nn.Module):
             if condition is None:
                 pooled.append(maps.mean(2))
             else:
-                scores = query(condition)[:, None] @ maps / query.out_features**0.5
+                scores = query(condition)[:, None] @ maps / self.width**0.5
                 pooled.append((maps * scores.softmax(2)).sum(2))
         features: Tensor = self.dense(
             torch.cat([*pooled, self._levels(signals, levels, present)], 1)
