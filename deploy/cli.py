@@ -12,7 +12,7 @@ from liftwatch.deploy import commands
 from liftwatch.edge_runtime.errors import InputError
 
 _CENTRAL = {
-    *("amqtt", "fastexcel", "imblearn", "jinja2", "joblib"),
+    *("amqtt", "cloudpickle", "fastexcel", "imblearn", "jinja2", "joblib"),
     *("onnx", "polars", "scipy", "sklearn", "torch", "webencodings"),
 }
 

@@ -129,11 +129,11 @@ def pipeline(spec: Spec) -> Spec:
 
 class BaselineSampler:
     def __init__(self, spec: Relative, inner: Sampler) -> None:
-        self._spec, self._inner = spec, inner
+        self._spec, self.inner = spec, inner
         self._wells: dict[str, Baseline] = {}
 
     def feed(self, row: Row, fixed: Values | None = None) -> list[Sample]:
-        samples = self._inner.feed(row, fixed)
+        samples = self.inner.feed(row, fixed)
         for sample in samples:
             if sample.prepared:
                 self._relate(sample, sample.prepared)
@@ -152,14 +152,14 @@ class BaselineSampler:
         ready.doubt = ready.doubt or baseline.doubt()
 
     def snapshot(self, well: str) -> bytes:
-        return pack((self._inner.snapshot(well), self._wells.get(well)))
+        return pack((self.inner.snapshot(well), self._wells.get(well)))
 
     def restore(self, well: str, snapshot: bytes) -> None:
         inner, baseline = unpack(snapshot, tuple[bytes, Baseline | None])
-        self._inner.restore(well, inner)
+        self.inner.restore(well, inner)
         if baseline:
             self._wells[well] = baseline
 
     def forget(self, well: str) -> None:
-        self._inner.forget(well)
+        self.inner.forget(well)
         self._wells.pop(well, None)

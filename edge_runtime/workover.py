@@ -19,26 +19,26 @@ class Declared:
     """A sampler that starts a well afresh at a row whose `workover` is true."""
 
     def __init__(self, inner: Sampler) -> None:
-        self._inner = inner
+        self.inner = inner
         self._seen: dict[str, list[int | None]] = {}
 
     def feed(self, row: Row, fixed: Values | None = None) -> list[Sample]:
         if "workover" in row.values and to_running(row.values["workover"]):
             seen = self._seen.get(row.well, [])
             if row.timestamp is None or row.timestamp not in seen:
-                self._inner.forget(row.well)
+                self.inner.forget(row.well)
                 self._seen[row.well] = [*seen, row.timestamp][-_REMEMBERED:]
-        return self._inner.feed(row, fixed)
+        return self.inner.feed(row, fixed)
 
     def snapshot(self, well: str) -> bytes:
-        return pack((self._inner.snapshot(well), self._seen.get(well, [])))
+        return pack((self.inner.snapshot(well), self._seen.get(well, [])))
 
     def restore(self, well: str, snapshot: bytes) -> None:
         inner, self._seen[well] = unpack(snapshot, tuple[bytes, list[int | None]])
-        self._inner.restore(well, inner)
+        self.inner.restore(well, inner)
 
     def forget(self, well: str) -> None:
-        self._inner.forget(well)
+        self.inner.forget(well)
         self._seen.pop(well, None)
 
 

@@ -6,8 +6,10 @@ import polars as pl
 
 from liftwatch.edge_runtime.rows import FLAGS, RESERVED, Row
 from liftwatch.edge_runtime.sampler import Sample, Sampler
+from liftwatch.training.skimming import skimmed
 
 _SLICE_VALUES = 2**18  # values turned into Python objects at a time
+_PROGRESS_ROWS = 4096
 
 
 def rows_of(frame: pl.DataFrame) -> Iterator[Row]:
@@ -30,9 +32,10 @@ def samples_of(
 ) -> Iterator[tuple[int, Sample]]:
     """Each sample with the number of its last row, which holds its label."""
     times = frame["timestamp"].dt.epoch("ms") if "timestamp" in frame else None
-    for number, row in enumerate(rows_of(frame)):
-        if not number % 4096:
-            progress(number)
+    shown = -_PROGRESS_ROWS
+    for number, row in skimmed(frame, sampler) or enumerate(rows_of(frame)):
+        if number >= shown + _PROGRESS_ROWS:
+            progress(shown := number)
         for sample in sampler.feed(row):
             last = number
             if times is not None and sample.timestamp is not None:

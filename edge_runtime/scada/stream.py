@@ -8,7 +8,7 @@ import copy
 
 import msgspec
 
-from liftwatch.edge_runtime.rows import Values, to_number, to_running
+from liftwatch.edge_runtime.rows import Array, Values, to_number, to_running
 from liftwatch.edge_runtime.scada.memory import Memory
 from liftwatch.edge_runtime.scada.track import Grid, Track, TrackState, Window
 
@@ -57,6 +57,9 @@ class Stream:
         if closed and len(self._tracks) > 1:
             self._retire_overtaken(timestamp)
         return closed
+
+    def skim(self, times: Array, table: Array) -> int:
+        return 0 if self._pending else self._tracks[0][0].skim(times, table)
 
     def _is_past(self, timestamp: int) -> bool:
         """A repeat, or a row too late to matter: not a clock that has gone back."""

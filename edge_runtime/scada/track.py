@@ -96,6 +96,28 @@ class Track:
             windows += self._close()
         return windows
 
+    def skim(self, times: Array, table: Array) -> int:
+        """`add` at once the leading rows that only fill cells, and say how many those were.
+
+        `times` rise by at most a window. `table` has the cells' columns, NaN for no reading.
+        """
+        grid, state, first = self.grid, self.state, int(times[0])
+        due = state.next_end * grid.period + grid.lateness
+        late = state.gained or grid.cell(first) <= state.next_end - grid.stride
+        if (state.holes and late) or not (state.newest <= first < due and self.fits(first)):
+            return 0
+        times = times[: times.searchsorted(due)]
+        state.newest, table = int(times[-1]), table[: len(times)]
+        self._grow(grid.cell(state.newest))
+        known, cells = table == table, np.frombuffer(self._cells, np.float32)
+        offsets = (-(-times // grid.period) - state.base) * self._width
+        places = offsets[:, None] + np.arange(self._width)
+        free = known & np.isnan(cells[places])
+        cells[places[free][::-1]] = table[free][::-1]  # Backwards, so that the first value wins.
+        latest = np.where(known.T[:-1], times, -1).max(1)
+        state.reached = np.maximum(state.reached, latest).tolist()
+        return len(times)
+
     def is_running(self) -> bool:
         said = np.frombuffer(self._cells[self._width - 1 :: self._width], np.float32)
         return bool(_held(said, self.state.running)[-1])
