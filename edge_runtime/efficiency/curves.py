@@ -23,6 +23,11 @@ def mend(curve: Array) -> Array:
     return np.asarray(np.interp(np.arange(len(curve)), np.flatnonzero(good), curve[good]))
 
 
+def looks_padded(curve: Array) -> bool:
+    """Zeros fill a controller's register block after the stroke's last sample."""
+    return not curve[-2:].any()
+
+
 def resample(curve: Array, points: int) -> Array:
     """Each point stands for an equal slice. Averaging keeps ripple from aliasing into shape."""
     count = len(curve)

@@ -55,6 +55,7 @@ class Curve(msgspec.Struct, tag="curve", forbid_unknown_fields=True):
     mean: Number
     shortest: int  # with fewer samples, detail that the model learned from is gone
     may_be_flat: bool = False  # a vertical well's inclination is; a live power curve never is
+    may_end_in_zeros: bool = False
 
     def columns(self, name: str, points: int) -> list[str]:
         parts = [*curves.LEVELS, *(f"point {i + 1}" for i in range(points))]
@@ -73,6 +74,8 @@ class Curve(msgspec.Struct, tag="curve", forbid_unknown_fields=True):
         if not self.may_be_flat and curve.min() == curve.max():
             doubts.append(f"{name} is stuck at {curve[0]:.6g}")
             return None
+        if not self.may_end_in_zeros and curves.looks_padded(curve):
+            doubts.append(f"{name} ends in zeros, unlike training's; send it without padding")
         if len(curve) < self.shortest:
             doubts.append(f"{name} has {len(curve)} samples, far fewer than training saw")
         columns = curves.describe(curve, points)

@@ -144,3 +144,23 @@ def test_free_text_does_not_make_every_row_unsure(toy):
 def test_a_table_without_inputs_is_refused(toy):
     with pytest.raises(InputError, match="no input column"):
         plan(toy().select("well", "efficiency"), Settings())
+
+
+def test_a_curve_padded_with_zeros_is_unsure(toy_model):
+    assert "power ends in zeros" in answer(toy_model, power=[*power(200), 0, 0]).reason
+
+
+def test_zeros_at_the_end_are_usual_where_training_had_them(toy):
+    frame = toy(30).with_columns(pl.col("power").list.concat([0.0, 0.0]))
+    spec = plan(frame, Settings())
+    assert spec.prepare(spec.convert(frame.row(0, named=True)), ()).doubt is None
+
+
+def test_row_numbers_and_copies_of_the_target_are_not_inputs(toy):
+    frame = toy(40).with_columns(line=pl.row_index(), share=(pl.col("efficiency") / 100).round(4))
+    spec = plan(frame, Settings())
+    assert list(spec.fields) == ["depth", "power", "unit"]
+    assert (
+        "copy of 'efficiency'" in spec.left_out["share"] and "row number" in spec.left_out["line"]
+    )
+    assert "share" in plan(frame, Settings(inputs=["share"])).fields

@@ -8,23 +8,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from liftwatch.edge_runtime.efficiency.curves import FEWEST_SAMPLES, mend
+from liftwatch.edge_runtime.efficiency.curves import FEWEST_SAMPLES, looks_padded, mend
 from liftwatch.edge_runtime.efficiency.spec import Category, Curve, EfficiencySpec, Input, Number
 from liftwatch.edge_runtime.errors import BadData, InputError
 from liftwatch.edge_runtime.rows import Array, to_array, to_category, to_number
 from liftwatch.edge_runtime.spec import Kind
+from liftwatch.training.records.screening import FEWEST_ROWS, identifies
 from liftwatch.training.settings import Settings
 from liftwatch.training.task import input_fields
 
 MOST_CATEGORIES = 32  # each is a column; rarer ones have too few wells to learn from
 MOST_POINTS = 64  # resolves a stroke's first 30 harmonics
 _FLAT_SHARE = 0.2  # flat curves rarer than this are dead gauges, not a kind of well
+_PADDED_SHARE = 0.01  # so that one stray curve does not make padding usual
+_COPY = 0.99999  # correlation with the target: only arithmetic agrees with a measurement so well
 
 
 def plan(frame: pl.DataFrame, settings: Settings) -> EfficiencySpec:
     """Fields with no usable value at all are left out."""
     fields = input_fields(frame, settings, settings.target)
-    readings = {name: _readings(frame[name], kind) for name, kind in fields.items()}
+    left_out = {}
+    if not settings.inputs:  # What the user names is an input.
+        left_out = {n: why for n in fields if (why := _objection(frame, n, settings.target))}
+    readings = {n: _readings(frame[n], kind) for n, kind in fields.items() if n not in left_out}
     readings = {name: values for name, values in readings.items() if values}
     if not readings:
         raise InputError("no input column holds a usable value; name some with --inputs")
@@ -34,10 +40,22 @@ def plan(frame: pl.DataFrame, settings: Settings) -> EfficiencySpec:
     gaps = frame.select(pl.sum_horizontal(pl.col(*fields).is_null())).to_numpy()
     return EfficiencySpec(
         fields=fields,
+        left_out=left_out,
         inputs=inputs,
         points=int(min(max(lengths, default=0), MOST_POINTS)),
         most_missing=max(len(fields) // 2, int(np.quantile(gaps, 0.9))),
     )
+
+
+def _objection(frame: pl.DataFrame, name: str, target: str) -> str | None:
+    """A copy would flatter validation, and every new row's number is out of range."""
+    if not frame[name].dtype.is_numeric():
+        return None
+    if target in frame and frame[target].dtype.is_numeric():
+        both = frame.select(x=name, y=target).cast(pl.Float64).fill_nan(None).drop_nulls()
+        if len(both) >= FEWEST_ROWS and abs(both.select(pl.corr("x", "y")).item()) > _COPY:
+            return f"it is a copy of {target!r}"
+    return identifies(frame, name)
 
 
 def _readings(column: pl.Series, kind: Kind) -> list[Any]:
@@ -73,7 +91,8 @@ def _curve(curves: Sequence[Array]) -> Curve:
     live = [curve for curve, still in zip(curves, flat, strict=True) if may_be_flat or not still]
     shortest = min(min(map(len, live)), MOST_POINTS) * 3 // 4
     mean = _number([curve.mean() for curve in live])
-    return Curve(mean, max(shortest, FEWEST_SAMPLES), may_be_flat)
+    padded = bool(np.mean([looks_padded(curve) for curve in live]) >= _PADDED_SHARE)
+    return Curve(mean, max(shortest, FEWEST_SAMPLES), may_be_flat, padded)
 
 
 _PLANNERS: dict[Kind, Callable[[Any], Input]] = {

@@ -22,17 +22,23 @@ def objection(frame: pl.DataFrame, name: str, healthy: str) -> str | None:
     """Why a column should not be an input, if there is a reason."""
     rows = frame.select("well", "label", x=name)
     present = rows.drop_nulls("x")
-    if _ID_NAME.search(name):
-        return "its name says that it is an id"
+    if why := identifies(frame, name):
+        return why
     if present["x"].n_unique() <= 1:
         return "it never changes"
     if len(rows) < FEWEST_ROWS:
         return None
     if _gives_label_away(rows.drop_nulls("label"), healthy):
         return "it gives the label away"
-    if present["x"].dtype == pl.String:
-        return _text_objection(present)
-    if _numbers_the_rows(present["x"]) or _counts_up(present):
+    return _text_objection(present) if present["x"].dtype == pl.String else None
+
+
+def identifies(frame: pl.DataFrame, name: str) -> str | None:
+    """Why a column only tells rows apart, if it does."""
+    if _ID_NAME.search(name):
+        return "its name says that it is an id"
+    present = frame.select("well", x=name).drop_nulls("x")
+    if present["x"].dtype.is_numeric() and (_numbers_the_rows(present["x"]) or _counts_up(present)):
         return "it is a row number or a counter"
     return None
 
