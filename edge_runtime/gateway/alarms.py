@@ -24,7 +24,7 @@ from liftwatch.edge_runtime.gateway.order import Order
 from liftwatch.edge_runtime.gateway.settings import AlarmSettings
 from liftwatch.edge_runtime.rows import to_iso, to_millis
 
-State = Literal["cleared", "warning", "raised"]
+State = Literal["cleared", "warning", "raised", "withdrawn"]
 LOW = "low"  # the class of an alarm on an estimate
 
 
@@ -103,6 +103,7 @@ class Tracker(msgspec.Struct, array_like=True):
     rival: Run = msgspec.field(default_factory=Run)  # of another fault than the published one
     rival_label: str | None = None
     published: Alarm | None = None
+    held: bool = False  # whether the model's baseline was learned with the fault in it
 
     def update(self, diagnosis: Diagnosis, time: int | None, policy: Policy) -> Alarm | None:
         """Take a diagnosis that `order` found to be news; return the alarm if it has changed."""
@@ -113,7 +114,7 @@ class Tracker(msgspec.Struct, array_like=True):
         fault, warn, alarm = self._votes(diagnosis, policy)
         if diagnosis.status == "ok":
             self.warning.vote(warn or alarm, time, policy)
-            self.alarm.vote(alarm, time, policy)
+            self.alarm.vote(alarm or self.held, time, policy)
         elif warn and (diagnosis.label is None or diagnosis.label != policy.healthy):
             self.warning.vote(True, time, policy)
         state: State = "raised" if self.alarm.on else "warning" if self.warning.on else "cleared"
@@ -132,6 +133,17 @@ class Tracker(msgspec.Struct, array_like=True):
         if calm and not self.published and len(self.order.ids) >= policy.confirmations:
             return self._publish(diagnosis, "cleared", None, None)
         return None
+
+    def withdrawn(self) -> list[Alarm]:
+        """What replaces a standing alarm that this tracker will never be able to clear."""
+        if not self.published or self.published.state == "cleared":
+            return []
+        return [msgspec.structs.replace(self.published, state="withdrawn")]
+
+    def release(self, workover: int | None) -> None:
+        """A workover ends the hold, unless it is from before the alarm."""
+        if workover is None or workover >= (self.alarm.since or 0):
+            self.held = False
 
     def _votes(self, diagnosis: Diagnosis, policy: Policy) -> tuple[str | None, bool, bool]:
         """The likeliest fault, and whether it is past the warning and the alarm thresholds."""
@@ -174,9 +186,8 @@ class Tracker(msgspec.Struct, array_like=True):
 
 
 def _lowered(threshold: float, hysteresis: float) -> float:
-    return max(
-        threshold - hysteresis, threshold / 2
-    )  # A low threshold must still be able to clear.
+    # A low threshold must still be able to clear.
+    return max(threshold - hysteresis, threshold / 2)
 
 
 def alarms_of(diagnoses: Iterable[Diagnosis], policy: Policy) -> Iterator[Alarm]:

@@ -16,9 +16,9 @@ from liftwatch.edge_runtime.gateway.duty import PLAIN, Duty, Lineup
 from liftwatch.edge_runtime.gateway.roster import Roster
 from liftwatch.edge_runtime.gateway.settings import Settings
 from liftwatch.edge_runtime.gateway.status import LinkNotice, Notice
-from liftwatch.edge_runtime.gateway.watch import EVERYTHING
+from liftwatch.edge_runtime.gateway.watch import EVERYTHING, Watch
 from liftwatch.edge_runtime.protocols import names
-from liftwatch.edge_runtime.rows import Row, to_number
+from liftwatch.edge_runtime.rows import Row, to_number, to_running
 from liftwatch.edge_runtime.sampler import Sample
 
 Batch = dict[str, list[Row]]  # by well, in order of arrival
@@ -46,12 +46,6 @@ def topic_of(template: str, gateway: str, well: str = "", model: str = "") -> st
     return names.fill(template, {key: names.topic_level(name) for key, name in levels.items()})
 
 
-def _forget(duties: list[Duty], counters: Counter[str], name: str) -> None:
-    for duty in duties:
-        duty.forget(name)
-    counters["wells_dropped"] += 1
-
-
 class Core:
     def __init__(self, settings: Settings, lineup: Lineup, counters: Counter[str]) -> None:
         self._settings, self._table, self._counters = settings, lineup.wells, counters
@@ -59,15 +53,15 @@ class Core:
         self._heartbeat = parse_duration(output.heartbeat) if output.changes_only else None
         self.duties = [Duty(name, lineup, settings, lateness) for name in lineup.models]
         window_bytes = sum(r.bytes_a_well for duty in self.duties for r in duty.runners())
-        # Not a method: a cycle would keep a replaced core, with its models and windows, in memory.
-        forget = functools.partial(_forget, self.duties, counters)
-        self.roster, self.site = Roster(settings.limits, window_bytes, forget), Site()
+        self.roster, self.site = Roster(settings.limits, window_bytes), Site()
         self.wells = self.roster.wells
 
     def feed(self, batch: Batch, now: int) -> list[Message]:
         """`now`, in epoch milliseconds, paces heartbeats for rows that have no time."""
         out: list[Message] = []
         batch = {name: rows for name, rows in batch.items() if self._take(name, batch, out)}
+        if self.roster.displaced:
+            out += self.forget_displaced()
         if self.site.lost and batch:
             out += self.set_lost(False)
         for duty in self.duties:
@@ -91,13 +85,47 @@ class Core:
         self.roster.changed.add(name)
         return self._notify(name)
 
+    def set_unread(self, name: str) -> list[Message]:
+        self.wells[name].unread = True
+        self.roster.changed.add(name)
+        return self._notify(name)
+
+    def settle(self, abandoned: Iterable[Watch]) -> list[Message]:
+        """Once loaded: withdraw the alarms that no model follows, and correct the notices."""
+        gone = list(abandoned)
+        for duty in self.duties:
+            for name in [name for name in duty.watches if not duty.terms(name).serves]:
+                gone.append(duty.watches.pop(name))
+                self.roster.changed.add(name)
+        out = self._withdraw(gone)
+        for name in self.wells:
+            if notices := self._notify(name):
+                self.roster.changed.add(name)
+                out += notices
+        return out
+
+    def forget_displaced(self) -> list[Message]:
+        out = []
+        while self.roster.displaced:
+            name, well = self.roster.displaced.pop()
+            out += self._withdraw(d.watches[name] for d in self.duties if name in d.watches)
+            if well.notice:  # An empty payload deletes a retained message.
+                out.append(self._message(well.notice)._replace(payload=b""))
+            for duty in self.duties:
+                duty.forget(name)
+            self._counters["wells_dropped"] += 1
+        return out
+
     def set_lost(self, lost: bool) -> list[Message]:
         self.site.lost = lost
         return [self._message(LinkNotice(self._settings.name, lost))]
 
+    def serving(self, name: str) -> list[Duty]:
+        return [duty for duty in self.duties if duty.terms(name).serves]
+
     def patience(self, name: str) -> float:
         """Seconds after which a well is silent. One that reports seldom gets a few of its steps."""
-        if self.duties and not any(duty.terms(name).serves for duty in self.duties):
+        if self.duties and not self.serving(name):
             return math.inf  # It is another gateway's to report.
         given = parse_duration(self._table.get(name, PLAIN).silence or self._settings.silence)
         steps = [abs(b - a) for a, b in itertools.pairwise(self.wells[name].times)]
@@ -145,6 +173,12 @@ class Core:
         if well.silent or (self.site.amnesia and not well.notice):
             well.silent = False
             out += self._notify(name)
+        if well.notice and well.notice.held:
+            for row in rows:
+                if to_running(row.values.get("workover")):
+                    for duty in self.serving(name):
+                        duty.watches[name].tracker.release(row.timestamp)
+            out += self._notify(name)
         return True
 
     def _judge(
@@ -164,9 +198,15 @@ class Core:
             return
         if watch.stalled:  # From here on it must prove itself, like any model that gave `bad_data`.
             watch.resume()
+        if self.wells[name].unread:
+            self.wells[name].unread = False
+            out += self._notify(name)
         policy = duty.terms(name).policy
         alarm = watch.tracker.update(diagnosis, time, policy)
-        if alarm or (self.site.amnesia and (alarm := watch.tracker.all_clear(diagnosis, policy))):
+        # A baseline learned since the state was lost may have the fault in it, and proves nothing.
+        if not alarm and self.site.amnesia and not duty.live.needs_history:
+            alarm = watch.tracker.all_clear(diagnosis, policy)
+        if alarm:
             out.append(self._message(alarm))
         if diagnosis.status != "stopped":
             usable = sample.prepared if diagnosis.status != "bad_data" else None
@@ -179,11 +219,17 @@ class Core:
         watches = {duty.name: duty.watches[name] for duty in self.duties if name in duty.watches}
         fields = sorted({field for each in watches.values() for field in each.dead} - {EVERYTHING})
         unusable = [model for model, w in watches.items() if w.stalled or EVERYTHING in w.dead]
-        notice = Notice(name, well.silent, fields, unusable)
+        if well.unread:
+            unusable = [duty.name for duty in self.serving(name)]
+        held = [model for model, watch in watches.items() if watch.tracker.held]
+        notice = Notice(name, well.silent, fields, unusable, held)
         if notice == (well.notice or (None if self.site.amnesia else Notice(name))):
             return []
         well.notice = notice
         return [self._message(notice)]
+
+    def _withdraw(self, watches: Iterable[Watch]) -> list[Message]:
+        return [self._message(alarm) for watch in watches for alarm in watch.tracker.withdrawn()]
 
     def _message(self, content: Alarm | Notice | LinkNotice) -> Message:
         topics, gateway = self._settings.topics, self._settings.name

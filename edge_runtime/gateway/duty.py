@@ -20,6 +20,7 @@ from liftwatch.edge_runtime.rows import Row, Values
 
 PLAIN = WellSettings()
 _USUAL_STEPS = 3
+_WRONG_DATE = 365 * 86_400_000  # No well reports more seldom.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Lineup:
 
     models: Mapping[str, Assignment] = field(default_factory=dict)
     wells: Mapping[str, WellSettings] = field(default_factory=dict)
+    complete: bool = True  # If not, a model that is absent may only have failed to load.
 
 
 class Trial(msgspec.Struct):
@@ -99,8 +101,8 @@ class Duty:
         order, window = self.watches[well].tracker.order, self.live.window
         if not self.terms(well).serves or len(order.ids) < (1 if window else _USUAL_STEPS):
             return math.inf
-        steps = [_USUAL_STEPS * abs(b - a) for a, b in itertools.pairwise(order.times)]
-        return max([2 * window, *steps]) / 1000
+        steps = [abs(b - a) for a, b in itertools.pairwise(order.times)]
+        return max([2 * window, *(_USUAL_STEPS * s for s in steps if s < _WRONG_DATE)]) / 1000
 
     def forget(self, well: str) -> None:
         for runner in self.runners():

@@ -63,9 +63,9 @@ def serve_metrics(settings: Metrics, latest: Callable[[], Status]) -> None:
     registry.register(StatusCollector())
     try:
         start_http_server(settings.port, settings.host, registry)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise InputError(
-            f"cannot serve metrics on {settings.host}:{settings.port} ({error.strerror}); "
+            f"cannot serve metrics on {settings.host}:{settings.port} ({error}); "
             "change `host` or `port` under [metrics]"
         ) from None
 

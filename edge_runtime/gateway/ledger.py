@@ -68,7 +68,12 @@ class Ledger:
     def _start(self, lineup: Lineup, replayed: Callable[[list[Message]], object]) -> None:
         self.core = Core(self._settings, lineup, self.counters)
         checkpoint.restore(self.core, self.store.load, self._history.rows)
-        self.checkpoint_due = bool(self.core.roster.changed)
+        self._complete = lineup.complete
+        obsolete = checkpoint.obsolete(self.core, self.store.spaces(), lineup.complete)
+        corrections = self.core.settle(checkpoint.abandoned(obsolete, self.store.load))
+        self.outbox.add(corrections)
+        replayed(corrections)
+        self.checkpoint_due = bool(self.core.roster.changed or obsolete)
         self._receipts.clear()
         saved = dict(self.store.load("ledger"))
         if "entry" in saved:
@@ -170,10 +175,8 @@ class Ledger:
 
     def _checkpoint(self) -> None:
         store, core = self.store, self.core
-        spaces, in_use = store.spaces(), checkpoint.spaces(core)
-        for space in spaces:
-            if space.startswith(checkpoint.PER_MODEL) and space not in in_use:
-                store.drop_space(space)
+        for space in checkpoint.obsolete(core, spaces := store.spaces(), self._complete):
+            store.drop_space(space)
         for name in core.roster.forgotten:
             store.drop_well(name, [s for s in spaces if s.startswith(checkpoint.PER_WELL)])
             self._history.forget(name)
@@ -194,8 +197,9 @@ class Ledger:
         """Put `rows` before the history. Call it between a checkpoint and `start`."""
         core = self.core
         admitted = (row for row in rows if core.roster.take(row.well, [row], [row.well]))
-        windows = [s for s in checkpoint.spaces(core) if s.startswith("window/")]
+        windows = checkpoint.windows(core)
         with self.store.transaction():
             wells = self._history.seed(admitted)
+            self.outbox.add(core.forget_displaced())
             self._checkpoint()
             self.store.save((space, well, None) for space in windows for well in wells)

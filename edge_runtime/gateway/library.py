@@ -89,7 +89,7 @@ def load_lineup(settings: Settings) -> tuple[Lineup, dict[str, str]]:
             log.info("using the release of %s", subject)
         except InputError as error:
             problems[f"release {subject}"] = f"{error}; roll it out again"
-    return lineup, problems
+    return replace(lineup, complete=not problems), problems
 
 
 def with_release(lineup: Lineup, settings: Settings, subject: str, content: bytes) -> Lineup:

@@ -1,7 +1,7 @@
 """The wells that a gateway knows, kept within its limits."""
 
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 
 import msgspec
 
@@ -20,6 +20,7 @@ class Well(msgspec.Struct, array_like=True):
     cases: set[str] = set()
     silent: bool = False
     notice: Notice | None = None
+    unread: bool = False  # whether rows come, yet no model has ever diagnosed it
 
     def clock(self) -> int:
         """The well's present, which one wrong date does not move."""
@@ -29,12 +30,14 @@ class Well(msgspec.Struct, array_like=True):
 class Roster:
     """At a limit, a stray name or a silent well makes room. A working well never does."""
 
-    def __init__(self, limits: Limits, window_bytes: int, forget: Callable[[str], None]) -> None:
+    def __init__(self, limits: Limits, window_bytes: int) -> None:
         """`window_bytes` is what one case of one well costs, under all the models."""
-        self._limits, self.window_bytes, self._forget = limits, window_bytes, forget
+        self._limits, self.window_bytes = limits, window_bytes
         self.wells: dict[str, Well] = {}  # oldest first
         self.changed: set[str] = set()  # since the last checkpoint
         self.forgotten: set[str] = set()
+        self.displaced: list[tuple[str, Well]] = []  # for the core to clear up after
+        self._no_spare: object = None  # the last `busy` that left nobody to displace
 
     def take(self, name: str, rows: Sequence[Row], busy: Container[str]) -> Well | None:
         """Note a well's rows, unless there is no room. No well in `busy` is displaced."""
@@ -62,15 +65,17 @@ class Roster:
         return sum(len(well.cases) for well in self.wells.values()) + cases <= fitting
 
     def _make_room(self, wells: int, cases: int, busy: Container[str]) -> bool:
+        if wells and busy is self._no_spare:  # One message can name thousands of wells.
+            return False
         while not self.has_room(wells, cases):
             strays = (name for name, well in self.wells.items() if well.rows < _SETTLED_ROWS)
             spare = itertools.chain(strays, (n for n, well in self.wells.items() if well.silent))
             if (leaving := next((name for name in spare if name not in busy), None)) is None:
+                self._no_spare = busy if cases == 1 else None
                 return False
-            del self.wells[leaving]
+            self.displaced.append((leaving, self.wells.pop(leaving)))
             self.changed.discard(leaving)
             self.forgotten.add(leaving)
-            self._forget(leaving)
         return True
 
     def _next_serial(self) -> int:

@@ -11,7 +11,7 @@ from liftwatch.edge_runtime.gateway.settings import Broker
 from liftwatch.edge_runtime.protocols.settings import NodeSettings
 from liftwatch.edge_runtime.protocols.sparkplug.node import Node
 
-_LEVELS = {"raised": "alarm", "warning": "warning", "cleared": "normal"}
+_LEVELS = {"raised": "alarm", "warning": "warning", "cleared": "normal", "withdrawn": "normal"}
 _MOST_UNSENT = 2**23  # QoS 0 has no window. Past this, new births are the shorter way to catch up.
 
 

@@ -44,7 +44,8 @@ class Notice(msgspec.Struct):
     well: str
     silent: bool = False
     dead: list[str] = []  # fields that it used to send
-    unusable: list[str] = []  # models that give only `bad_data`, or nothing any more
+    unusable: list[str] = []  # models that give only `bad_data`, or nothing
+    held: list[str] = []  # models whose alarm only a workover can clear
 
 
 class LinkNotice(msgspec.Struct):

@@ -125,8 +125,7 @@ def test_one_bad_bundle_spares_the_rest_and_silence_is_told_once(tmp_path, broke
         assert not listening(gateway)
         ear.send(sent := [rig.message(rig.rows("esp", 1)[0])])
         gateway.wait(lambda: ear["notice"])
-        time.sleep(0.5)
-        gateway.kill()
+        gateway.stop()
         gateway.start(ear)
         time.sleep(2.5)
         assert [notice["silent"] for notice in ear["notice"]] == [True]

@@ -34,6 +34,7 @@ def test_kills_and_broker_restarts_lose_and_change_nothing(tmp_path, kills, rest
             undisturbed.send(map(rig.message, fed))
             undisturbed.wait_for_all(wanted)
             wait_for(lambda: undisturbed.count("rows") == len(fed))
+            wait_for(lambda: not undisturbed.status()["backlog"])
     assert alarms(undisturbed)
 
     chance = random.Random(kills)
