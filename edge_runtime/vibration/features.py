@@ -50,6 +50,11 @@ def contrast(measured: Floats) -> Floats:
     return np.asarray(measured[:, :FINE_BANDS].std(axis=1))
 
 
+def dullness(measured: Floats) -> Floats:
+    """How far each segment's loudest low band stands above its median band, as a logarithm."""
+    return np.asarray(measured[:, : FINE_BANDS // 6].max(axis=1))
+
+
 def _measure(shapes: Floats) -> Floats:
     fine, coarse = _power(shapes, FINE, FINE_BANDS), _power(shapes, COARSE, COARSE_BANDS)
     zones = coarse.reshape(len(shapes), ZONES, -1, coarse.shape[2]).sum(axis=2)
@@ -95,7 +100,7 @@ def _envelope(zones: Floats) -> Floats:
     modulation = np.add.reduceat(lines, starts, axis=2)
     periodicity = lines.max(axis=2, keepdims=True) / lines.sum(axis=2, keepdims=True)
     measures = np.concatenate([depth, modulation, periodicity], axis=2)
-    return np.log(measures).reshape(len(zones), -1).astype(np.float32)
+    return np.asarray(np.log(measures).reshape(len(zones), -1), np.float32)
 
 
 def _low(shapes: Floats) -> Floats:

@@ -5,7 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from liftwatch.edge_runtime.errors import BadData
+from liftwatch.edge_runtime.repeats import RepeatWatch
 from liftwatch.edge_runtime.rows import Values
+from liftwatch.edge_runtime.sampler import RowSampler, Sampler
 from liftwatch.edge_runtime.spec import Feature, Kind, Prepared, Spec
 from liftwatch.edge_runtime.vibration import features, waveform
 
@@ -14,6 +16,7 @@ FIELDS: dict[str, Kind] = {"waveform": "array", "sample_rate": "number"}
 # trouble, and a hundredth of the quietest running pump is no pump at all.
 UNFAMILIAR, SILENT = 10, 100
 FLAT = 0.6  # Amplifier noise has under half the contrast of the flattest real spectra seen.
+MUFFLED = 1.0  # 4 dB. A loose sensor loses the high bands, where faults are heard.
 
 
 class VibrationSpec(Spec, kw_only=True):
@@ -22,6 +25,7 @@ class VibrationSpec(Spec, kw_only=True):
     quietest: float  # RMS of the training segments, in the waveform's own units
     loudest: float
     flattest: float = 0.0  # the least contrast among the training spectra
+    dullest: float = 20.0  # their greatest dullness; no spectrum reaches the default
 
     def features(self) -> list[Feature]:
         return features.describe(self.sample_rate, self.length)
@@ -44,22 +48,26 @@ class VibrationSpec(Spec, kw_only=True):
         # The level is held to the range seen, so that other units cannot swamp the shape.
         measured = features.measure(shapes, np.clip(rms, self.quietest, self.loudest))
         tensors = {"features": measured} | ({"waveform": shapes} if "waveform" in wanted else {})
-        contrast = float(features.contrast(measured).mean())
-        return Prepared(tensors, doubt=self._doubt(float(rms.mean()), contrast))
+        return Prepared(tensors, doubt=self._doubt(float(rms.mean()), measured))
+
+    def sampler(self, wanted: Collection[str] = (), lateness: int = 0) -> Sampler:
+        return RepeatWatch(RowSampler(self, wanted))
 
     def as_probe(self, values: Values) -> Values:
         """Two overlapping segments exercise everything that a long recording does."""
         samples = round(1.5 * self.length * values["sample_rate"] / self.sample_rate)
         return values | {"waveform": values["waveform"][:samples].copy()}
 
-    def _doubt(self, rms: float, contrast: float) -> str | None:
+    def _doubt(self, rms: float, measured: waveform.Floats) -> str | None:
         if not self.quietest / UNFAMILIAR <= rms <= self.loudest * UNFAMILIAR:
             return (
                 f"the waveform's RMS is {rms:.3g}, where the training data had {self.quietest:.3g} "
                 f"to {self.loudest:.3g}; check its units and the sensor"
             )
-        if contrast < FLAT * self.flattest:
+        if features.contrast(measured).mean() < FLAT * self.flattest:
             return "the waveform is plain noise; check that the sensor is on the casing"
+        if features.dullness(measured).mean() > self.dullest + MUFFLED:
+            return "the waveform is muffled, or mostly hum; check the sensor's mounting and cable"
         return None
 
 

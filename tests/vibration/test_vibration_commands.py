@@ -102,6 +102,18 @@ def test_a_sensor_that_hears_only_its_amplifier_is_unsure(bundle):
     assert "plain noise" in found.reason
 
 
+def test_a_loose_sensor_does_not_pass_a_worn_pump_as_normal(bundle):
+    muffled = np.convolve(recording("valve_plate_wear"), np.ones(8) / 4, "same")
+    found = diagnosis(bundle, muffled)
+    assert found.status == "unsure"
+    assert "muffled" in found.reason
+
+
+def test_mains_hum_raises_no_alarm(bundle):
+    hum = 0.05 * np.sin(2 * np.pi * 50 * np.arange(5120) / 5120)
+    assert "hum" in diagnosis(bundle, hum + recording("normal") / 100).reason
+
+
 def test_raw_counts_for_a_model_of_full_scale_are_unsure(bundle):
     found = diagnosis(bundle, recording("valve_plate_wear") * 32768)
     assert (found.status, found.label) == ("unsure", "valve_plate_wear")

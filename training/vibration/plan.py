@@ -9,8 +9,9 @@ from msgspec import Meta
 
 from liftwatch.edge_runtime.errors import BadData, InputError
 from liftwatch.edge_runtime.vibration import waveform
-from liftwatch.edge_runtime.vibration.features import SHORTEST, contrast, measure
+from liftwatch.edge_runtime.vibration.features import SHORTEST, contrast, dullness, measure
 from liftwatch.edge_runtime.vibration.spec import FIELDS, VibrationSpec
+from liftwatch.edge_runtime.vibration.waveform import Floats
 from liftwatch.training.settings import Settings
 from liftwatch.training.task import Options, options_for
 
@@ -34,14 +35,15 @@ def plan(frame: pl.DataFrame, settings: Settings) -> VibrationSpec:
             f"segments of {length} samples are too short to show a spectrum; "
             f"give waveforms of at least {SHORTEST}"
         )
-    levels, contrasts = _survey(recordings, rate, length)
+    levels, measured = _survey(recordings, rate, length)
     return VibrationSpec(
         fields=FIELDS,
         sample_rate=rate,
         length=length,
         quietest=float(np.quantile(levels, 0.005)),
         loudest=float(np.quantile(levels, 0.999)),
-        flattest=float(np.quantile(contrasts, 0.005)),
+        flattest=float(np.quantile(contrast(measured), 0.005)),
+        dullest=float(np.quantile(dullness(measured), 0.995)),
     )
 
 
@@ -61,10 +63,10 @@ def _lowest(values: pl.Series) -> float:
     return float(np.quantile(values.to_numpy(), STRAYS, method="lower"))
 
 
-def _survey(recordings: pl.DataFrame, rate: float, length: int) -> tuple[list[float], list[float]]:
-    """The RMS of every segment, and the spectral contrast of each recording's first."""
+def _survey(recordings: pl.DataFrame, rate: float, length: int) -> tuple[list[float], Floats]:
+    """The RMS of every segment, and the features of each recording's first."""
     levels: list[float] = []
-    contrasts, refusal = [], None
+    measured, refusal = [], None
     for samples, own_rate in zip(recordings["waveform"], recordings["sample_rate"], strict=True):
         try:
             shapes, rms = waveform.segments(samples.to_numpy(), own_rate, rate, length, 0)
@@ -72,7 +74,7 @@ def _survey(recordings: pl.DataFrame, rate: float, length: int) -> tuple[list[fl
             refusal = refusal or error
             continue
         levels += rms.tolist()
-        contrasts += contrast(measure(shapes[:1], rms[:1])).tolist()
+        measured.append(measure(shapes[:1], rms[:1]))
     if not levels:
         raise InputError(f"no waveform is usable; the first: {refusal}")
-    return levels, contrasts
+    return levels, np.concatenate(measured)
