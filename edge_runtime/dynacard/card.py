@@ -53,6 +53,24 @@ class Card:
         return scaled(np.reshape(fine, (2, STEPS, _FINE)).sum(axis=2))
 
 
+def _blur(width: float, margin: float) -> Array:
+    """[STEPS, STEPS]: a Gaussian mean over position, of the steps that are clear of both ends."""
+    clear = np.abs(GRID - 0.5) < 0.5 - margin
+    gaps = GRID[:, None] - GRID.clip(margin, 1 - margin)
+    weights = np.exp(-0.5 * (gaps / width) ** 2) * (np.gradient(GRID) * clear)[:, None]
+    return np.asarray(weights / weights.sum(axis=0))
+
+
+# 100 points evenly spaced in position are 2% of the stroke apart. GRID is far finer at its ends,
+# where it would show only how near the turn a point happened to fall.
+_BLUR = _blur(width=0.005, margin=0.012)
+
+
+def blurred(curves: Array) -> Array:
+    """Without the detail that depends on a card's number of points."""
+    return scaled(curves @ _BLUR)
+
+
 def scaled(values: Array) -> Array:
     low = values.min()
     return np.asarray((values - low) / ((values.max() - low) or 1))

@@ -5,10 +5,12 @@ from collections.abc import Collection
 import numpy as np
 
 from liftwatch.edge_runtime.dynacard import well
-from liftwatch.edge_runtime.dynacard.card import GRID, STEPS, Array, Card, clean
+from liftwatch.edge_runtime.dynacard.card import GRID, STEPS, Array, Card, blurred, clean
 from liftwatch.edge_runtime.dynacard.drawing import columns, draw
 from liftwatch.edge_runtime.errors import BadData
+from liftwatch.edge_runtime.repeats import RepeatWatch
 from liftwatch.edge_runtime.rows import Values
+from liftwatch.edge_runtime.sampler import RowSampler, Sampler
 from liftwatch.edge_runtime.spec import Feature, Prepared, Region, Spec
 
 FIELDS = ("position", "load")
@@ -55,11 +57,14 @@ class CardSpec(Spec, kw_only=True):
         card = clean(values["position"], values["load"])
         tensors = {"features": np.concatenate((*_shape(card.curves), levels(card, values)))}
         if "curves" in wanted:
-            tensors["curves"] = card.curves
+            tensors["curves"] = blurred(card.curves)
         if "image" in wanted:
             tensors["image"] = draw(card)
         batched = {name: tensor[None].astype(np.float32) for name, tensor in tensors.items()}
         return Prepared(batched, extras=well.details(card, values))
+
+    def sampler(self, wanted: Collection[str] = (), lateness: int = 0) -> Sampler:
+        return RepeatWatch(RowSampler(self, wanted))
 
     def as_probe(self, values: Values) -> Values:
         """A table's other columns stay out of the bundle."""

@@ -44,6 +44,16 @@ def test_the_label_does_not_depend_on_the_recording(model, simulated_cards, reco
     assert labels_kept(model, simulated_cards, RECORDINGS[recording]) >= least
 
 
+def test_the_curves_do_not_show_where_a_coarse_cards_points_fell(prepare_card):
+    def curves(points, offset):
+        turn = (np.arange(points) + offset) / points
+        position = 1 - np.abs(1 - 2 * turn)
+        return prepare_card({"position": position, "load": 2.0 + (turn < 0.5)}).tensors["curves"]
+
+    # The load steps at each end, so the last point before a turn cuts the corner.
+    assert np.abs(curves(100, 0.2) - curves(1000, 0.2)).max() < 0.25
+
+
 @pytest.mark.parametrize("dropped", [[], ["rod_lengths"]])
 def test_a_parted_rod_is_never_normal(model, dropped):
     parted = catalogue(8, seed=9).filter(pl.col("label") == "parted_rod").drop(dropped)
@@ -130,6 +140,14 @@ def test_the_starter_model_and_the_floor_on_real_cards(real_data, liftwatch_comm
     assert api.evaluate(starter, cards).scores()["macro_f1"] >= 0.6
     run = api.train("dynacard", cards, model="curves", folds=0)
     assert run.bundle.manifest.validation["macro_f1"] >= 0.7
+
+
+@pytest.mark.full
+def test_thinning_keeps_the_labels_of_unseen_real_wells(real_data):
+    frame = pl.read_parquet(real_data / "dynacard-owid.parquet")
+    half = frame.filter(frame["well"].rank("dense") % 2 == 0)
+    model = api.load(api.train("dynacard", half, model="curves", folds=2))
+    assert labels_kept(model, frame, RECORDINGS["100 points"]) >= 0.97
 
 
 def test_a_tables_other_columns_stay_out_of_the_bundle(simulated_cards):
