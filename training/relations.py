@@ -27,17 +27,18 @@ from liftwatch.training.parts import (
 from liftwatch.training.task import Context, Recipe
 
 Watched = Callable[[str], bool]  # takes a feature's name
-_TOGETHER, _MOST_PAIRS = 0.8, 64  # the least correlation of a pair that is watched
+_MOST_PAIRS = 64
 
 
 def columns_of(data: Dataset, sees: Watched) -> Columns:
     return Columns(np.flatnonzero([sees(feature.name) for feature in data.spec.features()]))
 
 
-def pair_gaps(x: Array) -> Part | None:
+def pair_gaps(x: Array, together: float = 0.8) -> Part | None:
     """Pair by pair, so that a well which lacks a sensor loses only that sensor's pairs.
 
     Pairs are found from row-to-row changes: among a few wells, levels correlate by chance.
+    `together` is the least correlation of a pair.
     """
     if len(x) < 30:
         return None
@@ -48,7 +49,7 @@ def pair_gaps(x: Array) -> Part | None:
     products, squares = z.T @ z, (z * z).T @ known + 1e-9
     strength = np.triu(np.abs(products) / np.sqrt(squares * squares.T), 1)
     best = np.argsort(-strength, axis=None, kind="stable")[:_MOST_PAIRS]
-    a, b = np.unravel_index(best[strength.flat[best] >= _TOGETHER], strength.shape)
+    a, b = np.unravel_index(best[strength.flat[best] >= together], strength.shape)
     if not len(a):
         return None
     slope = products[a, b] / squares[b, a] * spread[a] / spread[b]

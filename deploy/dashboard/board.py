@@ -160,7 +160,7 @@ class Board(msgspec.Struct, dict=True, forbid_unknown_fields=True):
             line = Line(well, *_finding(latest, self._healthy(model)), model)
             line.time, line.simulated = series.points[-1].time, latest.simulated
         label = latest.label if latest else None
-        if alarm and alarm.state != "cleared":
+        if alarm and alarm.state in ("raised", "warning"):
             line.state = "alarm" if alarm.state == "raised" else "warning"
             line.simulated |= alarm.simulated
             label = alarm.label

@@ -123,6 +123,22 @@ def test_each_task_trains_without_labels_and_ranks_faults_higher(task, every, tm
     assert np.nanmedian(odds[~healthy]) > np.nanquantile(odds[healthy], 0.7)
 
 
+@pytest.mark.parametrize(
+    ("task", "every", "field"), [("records", 1, "pump_current"), ("scada", 20, "rotor_torque")]
+)
+def test_one_input_of_many_that_halves_is_abnormal(task, every, field):
+    history, new = (
+        api.simulate(task, wells, seed).gather_every(every).filter(label="normal").drop("label")
+        for wells, seed in ((12, 0), (6, 1))
+    )
+    new = new.filter(pl.col("well").str.ends_with("005"))
+    late = pl.int_range(pl.len()) > 0.7 * pl.len()
+    run = api.train(task, history, folds=2)
+    halved = api.diagnose(run, new.with_columns(pl.col(field) * (1 - 0.5 * late)))
+    assert share_abnormal(halved[-5:]) == 1
+    assert share_abnormal(api.diagnose(run, new)[-5:]) < 0.5
+
+
 def faulty_field(wells=12):
     """Faults come in spells, and healthy wells have look-alike spells a little weaker."""
     frames = []

@@ -1,9 +1,10 @@
 """With no labels: learn what is usual, and answer how far an input is from it.
 
-An input is abnormal if any of three views finds it so:
+An input is abnormal if any of these views finds it so:
 
 - an isolation forest finds rare combinations, but levels off outside the training range;
 - the distance from the centre keeps growing, so that a large change is never missed;
+- one input alone may have left its baseline;
 - features that usually move together may part. That tells a fault from a change of setpoint.
 """
 
@@ -21,6 +22,7 @@ from liftwatch.training.parts import (
     Affine,
     Chain,
     Concat,
+    Log,
     Part,
     Pick,
     Scale,
@@ -49,6 +51,7 @@ def usual(*views: View) -> Recipe:
     views = views or (
         View(isolation, lambda name: "baseline" not in name, 4),
         View(distance, lambda name: True, 2),
+        View(excursion, lambda name: name.endswith("relative to its baseline"), 3.5),
         View(parting, lambda name: name.endswith("relative to its baseline"), 4),
     )
     return Recipe(partial(fit, views), labelled=False)
@@ -92,12 +95,21 @@ def isolation(x: Array) -> Part:
 
 
 def distance(x: Array) -> Part:
+    return Chain(standardiser(x), _length(x.shape[1]))
+
+
+def excursion(x: Array) -> Part:
+    """The distance without compression, so that one input far out is not lost among many."""
+    impute, scale, _ = standardiser(x).parts
+    return Chain(impute, scale, _length(x.shape[1]), Log())
+
+
+def _length(width: int) -> Part:
     """An autoencoder that answers the centre for everything measures the distance from it."""
-    width = x.shape[1]
     length = Autoencoder([(np.zeros((width, width)), np.zeros(width))])
-    return Chain(standardiser(x), length, Scale(np.array(width**-0.5), np.array(0.0)))
+    return Chain(length, Scale(np.array(width**-0.5), np.array(0.0)))
 
 
 def parting(x: Array) -> Part | None:
-    gaps = pair_gaps(x)
+    gaps = pair_gaps(x, together=0.7)
     return gaps and Chain(gaps, distance(gaps(x)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from liftwatch.training.models.boosting import BOOSTING
 from liftwatch.training.models.forest import FOREST
 from liftwatch.training.models.linear import LINEAR, LinearOptions
-from liftwatch.training.models.usual import View, distance, isolation, parting, usual
+from liftwatch.training.models.usual import View, distance, excursion, isolation, parting, usual
 from liftwatch.training.relations import Watched, with_gaps
 from liftwatch.training.scada.drifts import DRIFTS
 from liftwatch.training.scada.mcrnet import MCRNET
@@ -27,7 +27,7 @@ _SHIFTS = (" mean relative to its baseline", " late_shift")
 _USUAL = usual(
     View(isolation, _named(" mean", " deviation"), 2),
     View(distance, _named(" deviation from its baseline"), 8),
-    View(distance, _named(*_SHIFTS), 6),
+    View(excursion, _named(*_SHIFTS), 4.5),
     View(parting, _named(*_SHIFTS), 4),
 )
 
