@@ -9,7 +9,7 @@ from liftwatch.edge_runtime.sampler import Sample, Sampler
 
 # A lively field repeats in at most one row of ten, so a live gauge all but never gets this far.
 STUCK_ROWS = 10
-_Snapshot = tuple[bytes, dict[str, tuple[float, int]], int | None]
+_Gauges = dict[str, tuple[float, int]]
 
 
 class GaugeWatch:
@@ -59,7 +59,7 @@ class GaugeWatch:
         return pack((self._inner.snapshot(well), gauges, self._times.get(well)))
 
     def restore(self, well: str, snapshot: bytes) -> None:
-        inner, gauges, self._times[well] = unpack(snapshot, _Snapshot)
+        inner, gauges, self._times[well] = unpack(snapshot, tuple[bytes, _Gauges, int | None])
         self._inner.restore(well, inner)
         last, repeats = self._wells[well] = self._fresh()
         for i, name in enumerate(self._lively):
