@@ -114,7 +114,8 @@ class Model:
                 continue
             self._fill(diagnosis, rounded[i], best[i])
             healthy = not classes or diagnosis.label == self.manifest.healthy
-            diagnosis.reason = ready.doubt or verdict.doubt(
+            doubt = ready.doubt or ready.doubts.get(diagnosis.label or "")
+            diagnosis.reason = doubt or verdict.doubt(
                 novel=novel[i], close=close[i], healthy=healthy, dead=ready.dead
             )
             diagnosis.status = "unsure" if diagnosis.reason else "ok"

@@ -39,6 +39,7 @@ class Prepared(msgspec.Struct):
     doubt: str | None = None  # why the answer must be `unsure`
     dead: list[str] = []  # those of `missing` that the well used to have; the sampler fills it
     extras: dict[str, Any] = {}  # published as the diagnosis's `details`
+    doubts: dict[str, str] = {}  # by label: why that answer must be `unsure`
 
 
 class Spec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):

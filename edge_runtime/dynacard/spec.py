@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from liftwatch.edge_runtime.dynacard import well
+from liftwatch.edge_runtime.dynacard import caution, well
 from liftwatch.edge_runtime.dynacard.card import GRID, STEPS, Array, Card, blurred, clean
 from liftwatch.edge_runtime.dynacard.drawing import columns, draw
 from liftwatch.edge_runtime.errors import BadData
@@ -40,6 +40,8 @@ _AVERAGES = _averages()
 
 
 class CardSpec(Spec, kw_only=True):
+    simulated: bool = False  # whether the model has seen no real card
+
     def features(self) -> list[Feature]:
         names, owners = list(_PARTS), _AVERAGES.argmax(axis=0)[:: STEPS // _BANDS]
         bands = [f"{half}_{band + 1}" for half in ("up", "down") for band in range(_BANDS)]
@@ -61,7 +63,8 @@ class CardSpec(Spec, kw_only=True):
         if "image" in wanted:
             tensors["image"] = draw(card)
         batched = {name: tensor[None].astype(np.float32) for name, tensor in tensors.items()}
-        return Prepared(batched, extras=well.details(card, values))
+        doubts = caution.doubts(card, values) if self.simulated else {}
+        return Prepared(batched, extras=well.details(card, values), doubts=doubts)
 
     def sampler(self, wanted: Collection[str] = (), lateness: int = 0) -> Sampler:
         return RepeatWatch(RowSampler(self, wanted))

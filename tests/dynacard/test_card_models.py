@@ -4,8 +4,10 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from benchmarks.dynacard import RECORDINGS, labels_kept
+from benchmarks.dynacard_downhole import CARDS, WELL, surface_card
 from liftwatch.deploy import api
 from liftwatch.edge_runtime.dynacard.spec import FIELDS
+from liftwatch.edge_runtime.rows import Row
 from liftwatch.training.dynacard.cifar import write_cifar
 from liftwatch.training.dynacard.curves import discriminant
 from liftwatch.training.dynacard.simulate import catalogue
@@ -59,6 +61,20 @@ def test_a_parted_rod_is_never_normal(model, dropped):
     parted = catalogue(8, seed=9).filter(pl.col("label") == "parted_rod").drop(dropped)
     labels = [found.label for found in api.diagnose(model, parted)]
     assert "normal" not in labels and labels.count("parted_rod") >= 6
+
+
+def test_a_model_of_simulated_cards_raises_no_alarm_on_a_full_pump(simulated_cards):
+    model = trained(simulated_cards, simulated=True)
+
+    def sure(label, *changes):
+        cards = simulated_cards.filter(label=label).with_columns(*changes)
+        return [d.label for d in api.diagnose(model, cards) if d.status == "ok"]
+
+    assert "inertia" not in sure("inertia")
+    assert sure("parted_rod").count("parted_rod") >= 7
+    # The same shapes, under rods light enough for the load to show that they are all there.
+    light = pl.col("rod_lengths") / 2, pl.col("load") * 3 - pl.col("load").list.min() * 2
+    assert "parted_rod" not in sure("parted_rod", *light)
 
 
 def test_a_model_of_rescaled_cards_ignores_the_load_level(few_wells):
@@ -138,6 +154,12 @@ def test_the_starter_model_and_the_floor_on_real_cards(real_data, liftwatch_comm
     starter = api.load(tmp_path / "cards.lwb")
     assert starter.manifest.simulated
     assert api.evaluate(starter, cards).scores()["macro_f1"] >= 0.6
+    for name, pump in CARDS.items():
+        row = Row("4", None, surface_card(real_data / "sandia-well-4", name))
+        for fixed in (WELL, None):
+            [found] = starter.diagnose(starter.sampler().feed(row, fixed))
+            healthy = found.label == "normal"
+            assert (healthy or found.status == "unsure") if pump == "full" else not healthy
     run = api.train("dynacard", cards, model="curves", folds=0)
     assert run.bundle.manifest.validation["macro_f1"] >= 0.7
 
