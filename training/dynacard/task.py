@@ -23,7 +23,7 @@ def plan(frame: pl.DataFrame, settings: Settings) -> CardSpec:
                 f"a card needs a {name!r} input that lists its points, but the inputs are "
                 f"{', '.join(kinds) or 'none'}; rename or map the column that holds them"
             )
-    return CardSpec(fields=dict.fromkeys(FIELDS, "array"))
+    return CardSpec(fields=dict.fromkeys(FIELDS, "array"), simulated=settings.simulated)
 
 
 TASK = Task(
