@@ -104,12 +104,11 @@ def peers(frame):
         for name in PEERS:
             found = [scores_of(examples, answers_of(data, peer(name), s), s) for s in SEEDS]
             yield [*summary(name, found), ""]
-        for model in ("gp", "auto"):
-            runs = [api.train("efficiency", frame, model=model, seed=s, budget="1h") for s in SEEDS]
-            kept = [f"{run.bundle.manifest.model} {run.summary.cost['ms']:.2f}" for run in runs]
-            yield [*summary(f"`{model}`", [run.outcomes.scores() for run in runs]), ", ".join(kept)]
+        runs = [api.train("efficiency", frame, model="gp", seed=seed) for seed in SEEDS]
+        costs = ", ".join(f"{run.summary.cost['ms']:.2f}" for run in runs)
+        yield [*summary("`gp`", [run.outcomes.scores() for run in runs]), costs]
 
-    print_table([*SUMMARY, "Kept, and its ms"], rows())
+    print_table([*SUMMARY, "Gateway ms"], rows())
 
 
 def levers(frame):

@@ -1,6 +1,6 @@
 """The `records` models against their peers, on pumps left out of training.
 
-python -m benchmarks.records DATA_FOLDER [accuracy] [auto] [imbalance] [transfer] [cost]
+python -m benchmarks.records DATA_FOLDER [accuracy] [imbalance] [transfer] [cost]
 """
 
 import resource
@@ -127,13 +127,6 @@ def accuracy(frame):
     print_table(["Each pump left out", "Macro-F1", "Range over seeds"], rows)
 
 
-def auto(frame):
-    runs = (api.train("records", frame, folds=0, seed=seed).bundle.manifest for seed in SEEDS)
-    keys = ["macro_f1", "calibration_error", "error", "ok_error", "ok_share"]
-    rows = ((run.model, *(run.validation[key] for key in keys)) for run in runs)
-    print_table(["`auto` kept", *keys], rows)
-
-
 def imbalance(frame):
     data = two_classes(dataset(frame))
 
@@ -204,7 +197,7 @@ def _graphs(frame):
         yield name, baked, loose, round(loose / baked)
 
 
-SECTIONS = {f.__name__: f for f in (cost, accuracy, auto, imbalance, transfer)}
+SECTIONS = {f.__name__: f for f in (cost, accuracy, imbalance, transfer)}
 
 if __name__ == "__main__":
     table = read(Path(sys.argv[1]) / "records-espset.parquet", "records")

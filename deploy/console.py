@@ -1,6 +1,7 @@
 """What the commands print. Progress goes to standard error; users' text is never markup."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -10,7 +11,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_WIDTH = None if sys.stdout.isatty() else 200  # In a pipe or a log, a table's row stays one line.
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=_WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 _LOG_EVERY_S = 5
 
